@@ -1,0 +1,3 @@
+"""Bayesian model selection as scikit-learn estimators."""
+
+__version__ = "0.1.0"

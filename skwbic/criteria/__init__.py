@@ -1,0 +1,1 @@
+"""The criteria, and what a fitted model keeps in order to compute them."""

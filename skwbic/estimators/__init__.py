@@ -1,0 +1,1 @@
+"""The scikit-learn faces: they validate, build a model and keep results."""

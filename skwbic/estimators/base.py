@@ -1,0 +1,149 @@
+"""What all of skwbic's estimators share: criteria on request, and posterior draws."""
+
+from copy import deepcopy
+from typing import Any, ClassVar, Self
+
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from skwbic.criteria.analysis import Analysis
+from skwbic.criteria.table import Estimate
+from skwbic.estimators.lifecycle import LazyAttributesMixin, draw_seed
+from skwbic.estimators.validation import Table, read_features
+from skwbic.exceptions import UndefinedCriterionError
+from skwbic.models.base import Array, Model
+from skwbic.models.checks import positive, whole
+from skwbic.priors import Prior
+from skwbic.sampling.base import Sampler, Settings
+
+MIN_WALKERS = 8
+
+
+def _criterion_property(name: str, doc: str) -> property:
+    return property(lambda self: self.criterion(name).value, doc=doc)
+
+
+class BayesEstimator(LazyAttributesMixin, BaseEstimator):
+    """The base of skwbic's estimators. A subclass's `fit` ends in `self._keep(...)`."""
+
+    _default_prior: ClassVar[type[Prior] | None] = None
+    _is_sequence: ClassVar[bool] = False
+    """Whether the order of the rows is part of the data."""
+
+    wbic_ = _criterion_property("wbic", "WBIC; lower is better.")
+    log_marginal_likelihood_ = _criterion_property(
+        "log_marginal_likelihood", "The log marginal likelihood, in nats; larger is better."
+    )
+    bic_ = _criterion_property("bic", "BIC; lower is better.")
+    aic_ = _criterion_property("aic", "AIC; lower is better.")
+    aicc_ = _criterion_property("aicc", "AIC corrected for small samples; lower is better.")
+    cp_ = _criterion_property("cp", "Mallows's Cp; lower is better.")
+    looic_ = _criterion_property("looic", "-2 x the leave-one-out log score; lower is better.")
+    waic_ = _criterion_property("waic", "WAIC; lower is better.")
+    learning_coefficient_ = _criterion_property(
+        "learning_coefficient", "Half the effective number of parameters, as WBIC counts them."
+    )
+
+    @property
+    def pareto_k_(self) -> Array:
+        """How far sampled leave-one-out can be trusted in each row; above 0.7 it cannot."""
+        pareto_k = self._analysis.pointwise("looic").pareto_k
+        if pareto_k is None:
+            raise UndefinedCriterionError("Leave-one-out is exact here, so it has no Pareto k.")
+        return pareto_k
+
+    def criterion(self, name: str) -> Estimate:
+        """Return a criterion with its Monte Carlo error. It is computed once, on first request.
+
+        Parameters
+        ----------
+        name : str
+            "wbic", "log_marginal_likelihood", "bic", "aic", "aicc", "cp", "looic", "waic" or
+            "learning_coefficient".
+
+        Returns
+        -------
+        Estimate
+
+        Raises
+        ------
+        UndefinedCriterionError
+            If the criterion does not exist for this model, prior or data.
+        """
+        return self._analysis.estimate(name)
+
+    def sample_posterior(
+        self, n_draws: int = 1000, *, beta: float = 1.0, random_state: Any = None
+    ) -> dict[str, Array]:
+        """Draw parameters from prior x likelihood**beta.
+
+        Parameters
+        ----------
+        n_draws : int, default=1000
+        beta : float, default=1.0
+            1 is the posterior; WBIC uses 1 / ln n.
+        random_state : int, RandomState or Generator, default=None
+            None uses the seed of the fit, so repeated calls agree.
+
+        Returns
+        -------
+        dict of ndarray
+            The parameters by name, each with one row a draw.
+        """
+        return self._analysis.model.parameters(self._draw(n_draws, beta, random_state))
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. `prior__scale` and the like apply to the default prior if it is None."""
+        tunes_prior = any(name.startswith("prior__") for name in params)
+        if tunes_prior and self._default_prior and params.get("prior", self.prior) is None:
+            params = {**params, "prior": self._default_prior()}
+        return super().set_params(**params)
+
+    def _draw(self, n_draws: int, beta: float, random_state: Any) -> Array:
+        settings = self._analysis.sampler.settings
+        if random_state is not None:
+            settings = settings._replace(seed=draw_seed(random_state))
+        size = whole(n_draws, "n_draws", minimum=1)
+        return self._analysis.draw(size, positive(beta, "beta"), settings.rng(102))
+
+    @property
+    def _analysis(self) -> Analysis:
+        check_is_fitted(self)
+        return self._analysis_
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_analysis_" in vars(self)
+
+    def _read_new(self, X: Any) -> Array:
+        """Read rows to predict at."""
+        check_is_fitted(self)
+        return read_features(self, X, reset=False)
+
+    def _keep(self, table: Table, model: Model, sampler: Sampler) -> Self:
+        """Finish a fit."""
+        self._table_ = table
+        self._analysis_ = Analysis(model, sampler)
+        return self
+
+    def _settings(self) -> Settings:
+        """Validate the sampling parameters, and fix the seed."""
+        n_walkers, max_steps = self.n_walkers, self.max_steps
+        return Settings(
+            positive(self.tol, "tol"),
+            None if n_walkers is None else whole(n_walkers, "n_walkers", minimum=MIN_WALKERS),
+            None if max_steps is None else whole(max_steps, "max_steps", minimum=1),
+            draw_seed(self.random_state),
+        )
+
+    def _prior(self, *supported: type[Prior]) -> Any:
+        """Return the prior, which must be the default or one of the `supported` kinds."""
+        assert self._default_prior is not None
+        kinds = (self._default_prior, *supported)
+        if self.prior is None:
+            return self._default_prior()
+        if not isinstance(self.prior, kinds):
+            raise ValueError(
+                f"prior must be None or an instance of skwbic.priors."
+                f"{', '.join(kind.__name__ for kind in kinds)}; got {self.prior!r}."
+            )
+        return deepcopy(self.prior)

@@ -1,0 +1,1 @@
+"""Monte Carlo on emcee: moves, annealing and error estimates."""

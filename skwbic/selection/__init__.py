@@ -1,0 +1,1 @@
+"""Selectors and scorers, which compare fitted estimators."""
