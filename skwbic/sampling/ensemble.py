@@ -73,7 +73,7 @@ class ArrayMove(emcee.moves.Move):
         state.coords = np.where(accepted[:, None], proposed.coords, current.coords)
         state.blobs = np.where(accepted[:, None], proposed.records, current.records)
         state.log_prob = state.blobs[:, LOG_DENSITY]
-        self.n_accepted += np.count_nonzero(accepted)
+        self.n_accepted += int(accepted.sum())
         self.n_proposed += len(accepted)
         return state, accepted
 
