@@ -1,6 +1,7 @@
 """Samples a regular model from its Laplace fit, and cancels most of the noise by controls."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -59,6 +60,11 @@ class LaplaceSampler(Sampler):
         _, steps = self._start(Tempered(self.target, beta), self.n_walkers, rng)
         thinned = islice(steps, 1, 2 * -(-size // self.n_walkers), 2)
         return np.concatenate([step.coords for step in thinned])[:size]
+
+    @cached_property
+    def sketch(self) -> Array:
+        """A few draws from the posterior, moved to have its mean and covariance."""
+        return self.draw(256, 1.0, self.settings.rng(1))
 
     def _start(
         self, density: Tempered, n_walkers: int, rng: np.random.Generator

@@ -1,0 +1,205 @@
+"""Generalised linear models under a normal prior: what classes and counts share."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+from scipy.special import expit, log_expit
+
+from skwbic import priors
+from skwbic.exceptions import UndefinedCriterionError
+from skwbic.models.base import Array, Evaluation, Gaussian, Maximum, SampledModel
+from skwbic.models.checks import positive
+from skwbic.models.families import Family
+from skwbic.models.least_squares import LeastSquares
+from skwbic.models.likelihood import LinearLikelihood, check_size, design_of
+from skwbic.models.linear_priors import ReducedPrior, reduce_prior
+from skwbic.models.newton import ascend, laplace_fit
+from skwbic.models.polynomial import count_slopes
+from skwbic.models.rows import blocks, merge_repeats
+
+SETTLED = 1e-7
+"""The gain, in nats a row of least weight, below which Newton's method has found the supremum."""
+NAMES_SHOWN = 5
+
+
+class GeneralisedLinear(SampledModel):
+    """A `Family` whose predictors are polynomials in X, plus an `offset` a row.
+
+    The coordinates are orthonormal on the data and independent normals under the prior. A
+    family's extra parameter is the log of a dispersion a, with a / (1 + a) uniform.
+    """
+
+    def __init__(
+        self,
+        family: Family,
+        X: Array,
+        y: Array,
+        weights: Array,
+        offset: Array,
+        prior: priors.UnitNormal | priors.Normal,
+        *,
+        degree: int,
+        intercept: bool,
+        features: Sequence[str],
+    ) -> None:
+        self.family, self.weights, self.features = family, weights, features
+        self._given = X, y, offset
+        table, counts = merge_repeats(np.column_stack([X, y, offset]), weights)
+        self._X, (y, offset) = table[:, :-2], np.array(table[:, -2:].T, order="C")
+        n_terms = count_slopes(X.shape[1], degree) + intercept
+        if not n_terms:
+            raise ValueError("degree=0 with fit_intercept=False leaves nothing to fit.")
+        check_size(len(y), n_terms, family.n_predictors)
+
+        self._rows = y, offset, counts
+        guess = self._first_guess(y) - offset
+        fit = LeastSquares(self._X, guess, counts, None, degree, intercept=intercept)
+        self.basis, self.rank = fit.basis, fit.rank
+        if isinstance(prior, priors.UnitNormal):
+            self._prior = self._unit_normal(positive(prior.scale, "The prior's scale"), fit)
+        else:
+            self._prior = reduce_prior(prior, fit)
+        self._centre = np.broadcast_to(self._prior.offset, n_terms)
+        width = self._prior.to_basis.shape[1]
+        self.n_parameters = family.n_predictors * self.rank + family.n_extra
+        self.n_dim = family.n_predictors * width + family.n_extra
+
+        variances, start = np.ones(width), np.zeros(width)
+        variances[: self.rank], start[: self.rank] = self._prior.variances, self._prior.projection
+        self._precisions = np.tile(1 / variances, family.n_predictors)
+        self._start = np.r_[np.tile(start, family.n_predictors), np.zeros(family.n_extra)]
+
+    @abstractmethod
+    def _first_guess(self, y: Array) -> Array:
+        """Return a predictor for each row, whose projection starts Newton's method."""
+
+    @abstractmethod
+    def _unit(self, fit: LeastSquares) -> tuple[float, float]:
+        """Return the default prior's centre for the intercept, and its variance at scale 1."""
+
+    def _unit_normal(self, scale: float, fit: LeastSquares) -> ReducedPrior:
+        centre, variance = self._unit(fit)
+        offset = np.zeros(len(fit.to_basis))
+        offset[0] = centre if fit.basis.intercept else 0.0
+        # A design of zeros has no coordinate, but a sampler needs one to move in.
+        to_basis = fit.to_basis if fit.rank else np.zeros((len(offset), 1))
+        return ReducedPrior(
+            fit.projection - fit.from_basis @ offset,
+            to_basis,
+            variances=np.array([fit.n * variance * scale**2]),
+            offset=offset,
+        )
+
+    def _likelihood_of(self, X: Array, y: Array, offset: Array, weights: Array) -> LinearLikelihood:
+        if self._centre.any():
+            offset = offset + self.basis.combine(X, self._centre)
+        design = design_of(self.basis, X, self._prior.to_basis)
+        return LinearLikelihood(self.family, design, offset, y, weights)
+
+    @cached_property
+    def _likelihood(self) -> LinearLikelihood:
+        return self._likelihood_of(self._X, *self._rows)
+
+    def _prior_and_gradient(self, theta: Array) -> tuple[Array, Array]:
+        coefficients, extra = np.split(theta, [len(self._precisions)], axis=1)
+        pull = -self._precisions * coefficients
+        value = (np.log(self._precisions / (2 * np.pi)) + pull * coefficients).sum(axis=1) / 2
+        if not extra.size:
+            return value, pull
+        value += (log_expit(extra) + log_expit(-extra)).sum(axis=1)
+        return value, np.hstack([pull, 1 - 2 * expit(extra)])
+
+    def log_prior(self, theta: Array) -> Array:
+        return self._prior_and_gradient(theta)[0]
+
+    def log_likelihood(self, theta: Array) -> Array:
+        return self._likelihood(theta)[0]
+
+    def evaluate(self, theta: Array, beta: float) -> Evaluation:
+        log_prior, pull = self._prior_and_gradient(theta)
+        log_likelihood, gradient = self._likelihood(theta)
+        return Evaluation(log_prior + beta * log_likelihood, log_likelihood, pull + beta * gradient)
+
+    def laplace(self, beta: float) -> Gaussian:
+        """Return the normal approximation at the mode of prior x L**beta."""
+
+        def objective(theta: Array) -> tuple[Array, Array]:
+            found = self.evaluate(theta, beta)
+            return found.log_density, np.asarray(found.gradient)
+
+        def curvature(point: Array) -> Array:
+            return beta * self._likelihood.curvature(point) + np.diag(self._precisions)
+
+        return laplace_fit(ascend(objective, curvature, self._start))
+
+    def maximum(self) -> Maximum:
+        if isinstance(self._supremum, str):
+            raise UndefinedCriterionError(
+                f"The likelihood has no maximum, because of separation by {self._supremum}: some "
+                "rows are fitted ever better as coefficients grow. BIC and AIC need a maximum; "
+                "use 'wbic' or 'log_marginal_likelihood', or merge rare levels."
+            )
+        return Maximum(self._supremum, self.n_parameters)
+
+    @cached_property
+    def _supremum(self) -> float | str:
+        """The maximum of log L, or else the names of the terms along which it rises for ever."""
+        likelihood = self._likelihood
+        tolerance = SETTLED * likelihood.weights.min()
+        runaway_steps = 0
+        for found in likelihood.ascend(self._start):
+            if found.gain < tolerance:
+                # Near a maximum the steps vanish with the gain. Under separation each one
+                # moves some predictor by about 1.
+                step = likelihood.split(found.step[None])[0][0]
+                if np.abs(step @ likelihood.design).max() < 0.1:
+                    return found.value + found.gain
+                runaway_steps += 1
+                if runaway_steps == 3:
+                    break
+        return self._leading_terms(found.step) if runaway_steps else found.value
+
+    def _leading_terms(self, direction: Array) -> str:
+        """Name the raw terms that carry most of a `direction`."""
+        names = self.basis.names(self.features)
+        raw = self._raw(direction[None])[0] - self._raw(0 * direction[None])[0]
+        spreads = [np.ptp(self._X[:, term].prod(axis=1)) for term in self.basis.terms if term]
+        sizes = np.abs(raw[:, self.basis.intercept :]).max(axis=0) * spreads
+        leading = [repr(names[i]) for i in np.argsort(-sizes) if sizes[i] > 0.05 * max(*sizes, 1)]
+        more = " and others" if len(leading) > NAMES_SHOWN else ""
+        return (", ".join(leading[:NAMES_SHOWN]) or "the intercept") + more
+
+    def pointwise_log_likelihood(self, theta: Array, rows: slice) -> Array:
+        X, y, offset = (values[rows] for values in self._given)
+        return self._likelihood_of(X, y, offset, self.weights[rows]).pointwise(theta)
+
+    def _coefficients(self, theta: Array) -> Array:
+        return theta[:, : len(self._precisions)].reshape(len(theta), self.family.n_predictors, -1)
+
+    def _in_basis(self, theta: Array) -> Array:
+        return self._centre + self._coefficients(theta) @ self._prior.to_basis.T
+
+    def _raw(self, theta: Array) -> Array:
+        """Return the coefficients of the monomials, in shape (draws, predictors, terms)."""
+        if self._prior.raw is not None:
+            mean, to_raw = self._prior.raw
+            return mean + self._coefficients(theta) @ to_raw.T
+        in_basis = self._in_basis(theta)
+        flat = in_basis.reshape(-1, in_basis.shape[2])
+        return (self.basis.to_monomials @ flat.T).T.reshape(in_basis.shape)
+
+    def _named(self, raw: Array) -> dict[str, Array]:
+        if self.basis.intercept:
+            return {"coef": raw[..., 1:], "intercept": raw[..., 0]}
+        return {"coef": raw, "intercept": np.zeros(raw.shape[:-1])}
+
+    def predictors(self, theta: Array, X: Array) -> Iterator[Array]:
+        """Yield eta at blocks of rows, without any offset, in shape (draws, predictors, rows)."""
+        coefficients = self._in_basis(theta)
+        flat = coefficients.reshape(-1, coefficients.shape[2])
+        for rows in blocks(len(X), max(flat.shape[1], X.shape[1]), at_least=64):
+            design = self.basis(X[rows]).T
+            for some in blocks(design.shape[1], 2 * len(flat), at_least=32):
+                yield (flat @ design[:, some]).reshape(*coefficients.shape[:2], -1)
