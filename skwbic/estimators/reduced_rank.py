@@ -1,0 +1,211 @@
+"""Regression of several outputs through a coefficient matrix of low rank."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import MultiOutputMixin, RegressorMixin
+
+from skwbic import priors
+from skwbic.estimators.base import BayesEstimator
+from skwbic.estimators.lifecycle import all_or_nothing
+from skwbic.estimators.regression import ROWS_AT_ONCE, intervals, mean_and_std
+from skwbic.estimators.validation import read_features, read_table, read_target
+from skwbic.models.base import Array
+from skwbic.models.checks import one_of, positive, whole
+from skwbic.models.predictive import Predictive
+from skwbic.models.reduced_rank import ReducedRankModel
+from skwbic.sampling.reduced_rank import ReducedRankSampler
+
+
+class BayesReducedRankRegressor(MultiOutputMixin, RegressorMixin, BayesEstimator):
+    """Bayesian reduced-rank regression: Y = intercept + X A B + normal noise.
+
+    A has `rank` columns and B has `rank` rows, so all outputs depend on X through a few
+    shared directions. The model is singular: BIC overcharges a rank that is too high, while
+    WBIC and the marginal likelihood stay valid.
+
+    Parameters
+    ----------
+    rank : int, default=1
+        From 0, where X is unused, to the lesser of the numbers of features and outputs.
+    fit_intercept : bool, default=True
+        Whether each output has an intercept. Its prior is flat.
+    prior : priors.FactorNormal or priors.Normal, default=None
+        None is `FactorNormal()`, which is free of the units of each column of X and Y, and
+        gives each output its own noise variance. `Normal(scale)` applies to the entries of A
+        and B in the units of the data, and gives all outputs one noise variance.
+    noise_variance : float or array-like of shape (n_outputs,), default=None
+        None estimates it.
+    tol : float, default=0.1
+        The Monte Carlo standard error to reach, in nats.
+    n_walkers, max_steps : int, default=None
+        The size of the ensemble and the cap on its steps. None chooses them.
+    random_state : int, RandomState or Generator, default=None
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_outputs, n_features), or (n_features,) for a 1-D y
+        The posterior mean of (A B)'. Each draw has the given rank; their mean may have more.
+    intercept_ : ndarray of shape (n_outputs,), or float
+    wbic_, log_marginal_likelihood_, bic_, aic_, aicc_, looic_, waic_, learning_coefficient_ : float
+        Computed on first request; `criterion` gives their errors.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+        Only if X has column names.
+
+    References
+    ----------
+    Watanabe (2013), "A widely applicable Bayesian information criterion", JMLR 14.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skwbic import BayesReducedRankRegressor
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(200, 5))
+    >>> Y = X @ rng.normal(size=(5, 2)) @ rng.normal(size=(2, 4)) + rng.normal(size=(200, 4))
+    >>> fits = [BayesReducedRankRegressor(rank, random_state=0).fit(X, Y) for rank in range(5)]
+    >>> min(fits, key=lambda fit: fit.wbic_).rank
+    2
+    >>> fits[2].predict_interval(X[:3]).shape
+    (3, 4, 2)
+    """
+
+    _default_prior = priors.FactorNormal
+
+    def __init__(
+        self,
+        rank: int = 1,
+        *,
+        fit_intercept: bool = True,
+        prior: priors.Prior | None = None,
+        noise_variance: ArrayLike | None = None,
+        tol: float = 0.1,
+        n_walkers: int | None = None,
+        max_steps: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.rank = rank
+        self.fit_intercept = fit_intercept
+        self.prior = prior
+        self.noise_variance = noise_variance
+        self.tol = tol
+        self.n_walkers = n_walkers
+        self.max_steps = max_steps
+        self.random_state = random_state
+
+    @all_or_nothing
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Reduce the data to their sufficient statistics; nothing is sampled yet.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : array-like of shape (n_samples, n_outputs) or (n_samples,)
+        sample_weight : array-like of shape (n_samples,), default=None
+            How often each row counts.
+
+        Returns
+        -------
+        self
+        """
+        settings = self._settings()
+        X = read_features(self, X, reset=True)
+        table = read_table(X, read_target(self, y, multi_output=True), sample_weight)
+        rows = table.counted()
+        Y = np.asarray(rows.y).reshape(len(rows.X), -1)
+        model = self._model_ = ReducedRankModel(
+            rows.X,
+            Y,
+            rows.weights,
+            whole(self.rank, "rank", minimum=0),
+            intercept=bool(one_of(self.fit_intercept, "fit_intercept", [True, False])),
+            prior=self._prior(priors.Normal),
+            noise_variance=self._known_noise(Y.shape[1]),
+        )
+        return self._keep(table, model, ReducedRankSampler(model, settings))
+
+    def _known_noise(self, n_outputs: int) -> Array | None:
+        if self.noise_variance is None:
+            return None
+        given = np.asarray(self.noise_variance)
+        if given.shape not in [(), (n_outputs,)]:
+            raise ValueError(
+                f"noise_variance must be one number, or one for each of the {n_outputs} outputs; "
+                f"got shape {given.shape}."
+            )
+        values = np.broadcast_to(given, n_outputs).tolist()
+        return np.array([positive(value, "noise_variance") for value in values])
+
+    @property
+    def coef_(self) -> Array:
+        """The posterior mean of the coefficients."""
+        return self._like_y(self._coef(), axis=0)
+
+    @property
+    def intercept_(self) -> Array:
+        """The posterior mean of the intercept."""
+        return self._like_y(self._mean(np.zeros((1, self._coef().shape[1])))[0], axis=0)
+
+    def predict(self, X: ArrayLike, return_std: bool = False) -> Array | tuple[Array, Array]:
+        """Predict with the posterior mean.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        return_std : bool, default=False
+            Also return the standard deviation of a new observation, its noise included.
+
+        Returns
+        -------
+        mean : ndarray of shape (n_samples, n_outputs), or (n_samples,) for a 1-D y
+        std : ndarray of the same shape
+            Only if `return_std`.
+        """
+        X = self._read_new(X)
+        mean = self._like_y(self._mean(X), axis=1)
+        if not return_std:
+            return mean
+        std = [mean_and_std(output)[1] for output in self._outputs(X, "observation")]
+        return mean, self._like_y(np.stack(std, axis=1), axis=1)
+
+    def predict_interval(
+        self, X: ArrayLike, coverage: float = 0.95, *, kind: str = "observation"
+    ) -> Array:
+        """Return central posterior intervals, for each output on its own.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        coverage : float, default=0.95
+        kind : {"observation", "mean"}, default="observation"
+            Whether to cover a new observation, or its mean.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_outputs, 2), or (n_samples, 2) for a 1-D y
+        """
+        bounds = [intervals(output, coverage) for output in self._outputs(self._read_new(X), kind)]
+        return self._like_y(np.stack(bounds, axis=1), axis=1)
+
+    def _outputs(self, X: Array, kind: str) -> Iterator[Iterator[Predictive]]:
+        """Yield, for each output, the predictive distributions of blocks of rows."""
+        noisy = one_of(kind, "kind", ["observation", "mean"]) == "observation"
+        draws, model = self._analysis.posterior, self._model_
+        parts = np.split(X, range(ROWS_AT_ONCE, len(X), ROWS_AT_ONCE))
+        for output in range(model.Y.shape[1]):
+            yield (model.predictive(draws, part, output, noisy=noisy) for part in parts)
+
+    def _coef(self) -> Array:
+        draws = self._analysis.posterior
+        return self._model_.mean_coef(draws)
+
+    def _mean(self, X: Array) -> Array:
+        data = self._model_.data
+        return data.y_centre + (X - data.x_centre) @ self._coef().T
+
+    def _like_y(self, values: Array, axis: int) -> Array:
+        """Drop the axis of outputs if y had none."""
+        return values.take(0, axis) if np.asarray(self._table_.y).ndim == 1 else values
