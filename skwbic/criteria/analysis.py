@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from skwbic.criteria.pointwise import Pointwise, pointwise_scores
 from skwbic.criteria.table import FACTORS, POINTWISE, Estimate, as_estimate
-from skwbic.exceptions import UndefinedCriterionError
+from skwbic.exceptions import CriterionWarning, UndefinedCriterionError
 from skwbic.models.base import Array, Model
 from skwbic.models.checks import one_of
 from skwbic.sampling.base import Measurement, Quantity, Sampler
@@ -29,6 +29,8 @@ class Analysis:
     def estimate(self, name: str) -> Estimate:
         """Return a criterion, with a warning if its sampling fell short."""
         found = self.measure(name)
+        if name == "wbic" and (limit := wbic_limit(self.model)):
+            warnings.warn(f"{limit} Use 'log_marginal_likelihood'.", CriterionWarning, stacklevel=3)
         if found.warning:
             warnings.warn(f"{name}: {found.warning}", ConvergenceWarning, stacklevel=3)
         return as_estimate(name, found.value, found.error)
@@ -83,6 +85,17 @@ def log_n(n: float) -> float:
             f"sample_weight, is {n:.6g}. Weights count repeated rows; pass error bars as sigma."
         )
     return float(np.log(n))
+
+
+def wbic_limit(model: Model) -> str | None:
+    """Say why WBIC would underfit this model, or return None if it has data enough."""
+    worth = model.n / np.log(model.n) if model.n > np.e else 0.0
+    if not model.is_regular or worth >= model.n_parameters + 2:
+        return None
+    return (
+        f"WBIC sees n / ln n = {worth:.1f} observations' worth of data, too few to judge "
+        f"{model.n_parameters} parameters: it underfits."
+    )
 
 
 def penalty(name: str, n_parameters: int, n: float) -> float:

@@ -108,8 +108,13 @@ class BayesEstimator(LazyAttributesMixin, BaseEstimator):
 
     @property
     def _analysis(self) -> Analysis:
-        check_is_fitted(self)
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
         return self._analysis_
+
+    @property
+    def _model(self) -> Any:
+        return self._analysis.model
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_analysis_" in vars(self)

@@ -1,6 +1,6 @@
 """Standard deviations and intervals for any regressor that has a predictive distribution."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -34,10 +34,13 @@ def intervals(predictives: Iterator[Predictive], coverage: float) -> Array:
 class BayesRegressor(RegressorMixin, BayesEstimator):
     """A regressor of one output. A subclass gives `_mean` and `_predictive`."""
 
-    _mean: Callable[[Array], Array]
-    """The posterior mean of y at each row of X."""
-    _predictive: Callable[[Array, Array | None], Predictive]
-    """The distribution of y at X, given each row's sigma or exposure; None asks for y's mean."""
+    def _mean(self, X: Array) -> Array:
+        """Return the posterior mean of y at each row of X."""
+        raise NotImplementedError
+
+    def _predictive(self, X: Array, scales: Array | None) -> Predictive:
+        """Return the distribution of y at X, given each row's sigma or exposure, else its mean's."""
+        raise NotImplementedError
 
     def _predictives(self, X: Any, kind: str, **row_data: ArrayLike | None) -> Iterator[Predictive]:
         """Yield the predictive distributions of blocks of rows."""

@@ -10,6 +10,10 @@ from skwbic.exceptions import UndefinedCriterionError
 
 Array: TypeAlias = NDArray[Any]
 
+# The improper factors that several models share. Marginal likelihoods compare where they match.
+FLAT_INTERCEPT = "a flat intercept"
+JEFFREYS_NOISE = "p(s²) ~ 1/s²"
+
 
 class Maximum(NamedTuple):
     """The maximum of the likelihood, and the number of parameters that BIC charges for it."""

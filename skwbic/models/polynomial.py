@@ -2,14 +2,17 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
 from itertools import combinations, combinations_with_replacement, product
 from math import comb, prod
+from typing import Self
 
 import numpy as np
 from scipy import sparse
 
 from skwbic.models.base import Array
+from skwbic.models.rows import blocks
 
 MAX_TERMS = 10_000
 EPSILON = float(np.finfo(float).eps)
@@ -84,6 +87,22 @@ class PolynomialBasis:
             self._norms[k, :, 0] = np.where(norms > 1e-12, norms, 1.0)
             previous, current = current, following / self._norms[k]
 
+    def truncated(self, degree: int) -> Self:
+        """Return the basis of a lower degree, whose terms are the first of these."""
+        lower = copy(self)
+        for cached in ("_factor_index", "to_monomials"):
+            vars(lower).pop(cached, None)
+        lower.terms = [term for term in self.terms if len(term) <= degree]
+        lower._shifts, lower._norms = self._shifts[:degree], self._norms[:degree]
+        return lower
+
+    def combine(self, X: Array, coefficients: Array) -> Array:
+        """Return `design @ coefficients` without holding the whole design."""
+        width = max(len(self.terms), X.shape[1])
+        return np.concatenate(
+            [self(X[rows]) @ coefficients for rows in blocks(len(X), width, at_least=64)]
+        )
+
     def _recur(self, k: int, columns: Array, current: Array, previous: Array) -> Array:
         following = (columns - self._shifts[k]) * current
         if k:
@@ -139,13 +158,30 @@ class PolynomialBasis:
             following = self._recur(k, -self._centre[:, None] / spread, powers[k], powers[k - 1])
             following[:, 1:] += powers[k, :, :-1] / spread
             powers[k + 1] = following / norm
+        return self._expand(powers, 1 / self._size)
 
+    def from_monomials(self) -> Array:
+        """Return the matrix that takes raw coefficients to those of this basis."""
+        # orders[m, column, k] is the coefficient of the polynomial of order k in x**m.
+        n_orders = len(self._shifts) + 1
+        orders = np.zeros((n_orders, len(self._centre), n_orders))
+        orders[0, :, 0] = 1.0
+        spread = np.nan_to_num(self._spread, posinf=0.0)[:, None]
+        diagonal = self._centre[:, None] + spread * self._shifts[:, :, 0].T
+        beside = spread * self._norms[:, :, 0].T
+        for m in range(n_orders - 1):
+            orders[m + 1, :, :-1] = diagonal * orders[m, :, :-1] + beside * orders[m, :, 1:]
+            orders[m + 1, :, 1:] += beside * orders[m, :, :-1]
+        return self._expand(orders, self._size).toarray()
+
+    def _expand(self, table: Array, size: Array) -> sparse.csr_array:
+        """Multiply out each term, given the expansions of its factors in single columns."""
         position = {term: i for i, term in enumerate(self.terms)}
         rows, columns, values = [], [], []
         for i, term in enumerate(self.terms):
             expansions = [
                 [
-                    ((column,) * (m + raw), powers[order, column, m] / self._size[column] ** raw)
+                    ((column,) * (m + raw), table[order, column, m] * size[column] ** raw)
                     for m in range(order + 1)
                 ]
                 for raw, order, column in self._factors_of(term)
@@ -155,11 +191,6 @@ class PolynomialBasis:
                 columns.append(i)
                 values.append(prod(value for _, value in choice))
         return sparse.csr_array((values, (rows, columns)), shape=(len(position),) * 2, dtype=float)
-
-    def monomials(self, X: Array) -> Array:
-        """Return the raw design, of shape (rows, terms)."""
-        columns = [X[:, term].prod(axis=1) for term in self.terms]
-        return np.reshape(columns, (len(self.terms), len(X))).T
 
     def names(self, features: Sequence[str]) -> list[str]:
         """Name the slopes as `PolynomialFeatures` does."""

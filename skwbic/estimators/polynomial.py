@@ -1,0 +1,210 @@
+"""Polynomial regression."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+from numpy.typing import ArrayLike
+
+from skwbic import priors
+from skwbic.estimators.lifecycle import all_or_nothing
+from skwbic.estimators.regression import BayesRegressor
+from skwbic.estimators.validation import (
+    Table,
+    feature_names,
+    read_features,
+    read_table,
+    read_target,
+)
+from skwbic.models.base import Array
+from skwbic.models.checks import one_of, positive, whole
+from skwbic.models.least_squares import LeastSquares
+from skwbic.models.linear import LinearModel
+from skwbic.models.linear_targets import linear_target
+from skwbic.models.predictive import Predictive
+from skwbic.sampling.collapsed import CollapsedSampler
+from skwbic.sampling.exact import ExactSampler
+
+OTHER_PRIORS = (
+    priors.GPrior,
+    priors.UnitInformation,
+    priors.Normal,
+    priors.NormalInverseGamma,
+    priors.Flat,
+)
+
+
+class BayesPolyRegressor(BayesRegressor):
+    """Bayesian polynomial regression on any number of columns.
+
+    Parameters
+    ----------
+    degree : int, default=1
+        The highest total degree; 0 fits a constant. At most 10,000 terms may result.
+    interaction_only : bool, default=False
+        Leave out the powers of single columns.
+    fit_intercept : bool, default=True
+    prior : Prior, default=None
+        `ZellnerSiow` (which None means), `GPrior`, `UnitInformation`, `Normal`,
+        `NormalInverseGamma` or `Flat`, from `skwbic.priors`.
+    noise_variance : float, default=None
+        The variance of the noise, or the factor on sigma² if `fit` gets error bars.
+        None estimates it.
+    noise : {"normal", "student-t"}, default="normal"
+    df : float, default=4
+        The degrees of freedom of Student-t noise.
+    sampler : {"emcee", "exact"}, default="emcee"
+        Whether WBIC and the marginal likelihood are sampled, or come from closed forms and
+        one-dimensional quadrature, which need normal noise.
+    tol : float, default=0.1
+        The Monte Carlo standard error to reach, in nats.
+    n_walkers, max_steps : int, default=None
+        The size of emcee's ensemble, and the cap on its steps. None chooses them.
+    random_state : int, RandomState or Generator, default=None
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_terms,)
+        The posterior mean of the raw monomials' coefficients, in `PolynomialFeatures` order.
+    intercept_ : float
+    term_names_ : list of str
+        The monomial that each entry of `coef_` multiplies.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if X has string column names.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skwbic import BayesPolyRegressor
+    >>> X = np.linspace(-1, 1, 100)[:, None]
+    >>> y = 1 + 2 * X[:, 0] ** 2 + np.random.default_rng(0).normal(0, 0.1, 100)
+    >>> line, parabola = (BayesPolyRegressor(d, random_state=0).fit(X, y) for d in (1, 2))
+    >>> parabola.wbic_ < line.wbic_
+    True
+    >>> parabola.coef_.round(1)
+    array([0., 2.])
+    """
+
+    _default_prior = priors.ZellnerSiow
+
+    def __init__(
+        self,
+        degree: int = 1,
+        *,
+        interaction_only: bool = False,
+        fit_intercept: bool = True,
+        prior: priors.Prior | None = None,
+        noise_variance: float | None = None,
+        noise: str = "normal",
+        df: float = 4,
+        sampler: str = "emcee",
+        tol: float = 0.1,
+        n_walkers: int | None = None,
+        max_steps: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.degree = degree
+        self.interaction_only = interaction_only
+        self.fit_intercept = fit_intercept
+        self.prior = prior
+        self.noise_variance = noise_variance
+        self.noise = noise
+        self.df = df
+        self.sampler = sampler
+        self.tol = tol
+        self.n_walkers = n_walkers
+        self.max_steps = max_steps
+        self.random_state = random_state
+
+    @all_or_nothing
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        sigma: ArrayLike | None = None,
+    ) -> Self:
+        """Fit in one pass over the rows. Nothing is sampled until a criterion is asked for.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), default=None
+            How often each row is repeated; n is their sum.
+        sigma : float or array-like of shape (n_samples,), default=None
+            Error bars: a row's variance is `noise_variance` x sigma².
+
+        Returns
+        -------
+        self
+        """
+        degree, (interaction_only, intercept) = self._degree(), self._family()
+        features = read_features(self, X, reset=True)
+        table = read_table(features, read_target(self, y), sample_weight, sigma=sigma)
+        rows = table.counted()
+        assert rows.y is not None
+        fit = LeastSquares(
+            rows.X,
+            rows.y,
+            rows.weights,
+            rows.row_data.get("sigma"),
+            degree,
+            interaction_only=interaction_only,
+            intercept=intercept,
+        )
+        return self._build(table, fit)
+
+    @classmethod
+    def _fit_all(cls, estimators: Sequence[Self], X: Any, y: Any, **params: Any) -> None:
+        """Fit fresh estimators to the same data; lower degrees share the highest one's pass."""
+        highest: dict[tuple[bool, bool], Self] = {}
+        for estimator in sorted(estimators, key=cls._degree, reverse=True):
+            source = highest.setdefault(estimator._family(), estimator)
+            if source is estimator:
+                estimator.fit(X, y, **params)
+                continue
+            for name in {"n_features_in_", "feature_names_in_"} & vars(source).keys():
+                setattr(estimator, name, getattr(source, name))
+            estimator._build(source._table_, source._model.fit.truncated(estimator.degree))
+
+    def _degree(self) -> int:
+        return whole(self.degree, "degree", minimum=0)
+
+    def _family(self) -> tuple[bool, bool]:
+        """Return the options within which polynomials are nested by degree."""
+        return (
+            bool(one_of(self.interaction_only, "interaction_only", [False, True])),
+            bool(one_of(self.fit_intercept, "fit_intercept", [False, True])),
+        )
+
+    def _build(self, table: Table, fit: LeastSquares) -> Self:
+        one_of(self.noise, "noise", ["normal"])
+        known = (
+            None if self.noise_variance is None else positive(self.noise_variance, "noise_variance")
+        )
+        model = LinearModel(fit, self._prior(*OTHER_PRIORS), known)
+        if one_of(self.sampler, "sampler", ["emcee", "exact"]) == "exact":
+            return self._keep(table, model, ExactSampler(model, self._settings()))
+        return self._keep(
+            table, model, CollapsedSampler(model, linear_target(model), self._settings())
+        )
+
+    @property
+    def coef_(self) -> Array:
+        return self._model.raw_coefficients(self._model.mean_coordinates)[1:]
+
+    @property
+    def intercept_(self) -> float:
+        return float(self._model.raw_coefficients(self._model.mean_coordinates)[0])
+
+    @property
+    def term_names_(self) -> list[str]:
+        return self._model.basis.names(feature_names(self))
+
+    def _mean(self, X: Array) -> Array:
+        model = self._model
+        return model.basis.combine(X, model.basis_coefficients(model.mean_coordinates))
+
+    def _predictive(self, X: Array, scales: Array | None) -> Predictive:
+        return self._model.predictive(X, scales)
