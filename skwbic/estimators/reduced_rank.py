@@ -190,6 +190,28 @@ class BayesReducedRankRegressor(MultiOutputMixin, RegressorMixin, BayesEstimator
         bounds = [intervals(output, coverage) for output in self._outputs(self._read_new(X), kind)]
         return self._like_y(np.stack(bounds, axis=1), axis=1)
 
+    def sample_posterior(
+        self, n_draws: int = 1000, *, beta: float = 1.0, random_state: Any = None
+    ) -> dict[str, Array]:
+        """Draw parameters from prior x likelihood**beta.
+
+        Parameters
+        ----------
+        n_draws : int, default=1000
+        beta : float, default=1.0
+        random_state : int, RandomState or Generator, default=None
+            None uses the seed of the fit.
+
+        Returns
+        -------
+        dict of ndarray
+            "coef" of shape (n_draws, n_outputs, n_features); "intercept" and, if it is
+            estimated, "noise_variance" of shape (n_draws, n_outputs). A 1-D y has no axis of
+            outputs.
+        """
+        draws = super().sample_posterior(n_draws, beta=beta, random_state=random_state)
+        return {name: self._like_y(values, axis=1) for name, values in draws.items()}
+
     def _outputs(self, X: Array, kind: str) -> Iterator[Iterator[Predictive]]:
         """Yield, for each output, the predictive distributions of blocks of rows."""
         noisy = one_of(kind, "kind", ["observation", "mean"]) == "observation"

@@ -73,9 +73,13 @@ class KnownNoise(NamedTuple):
     variance: Array
     rate: Array
 
-    def draw(self, extra_rate: Array, random: Random) -> Array:
+    def typical(self, extra_rate: Array) -> Array:
         """Return v."""
         return np.broadcast_to(self.variance, extra_rate.shape)
+
+    def draw(self, extra_rate: Array, random: Random) -> Array:
+        """Return v."""
+        return self.typical(extra_rate)
 
     def log_density(self, variance: Array) -> Array:
         """Return the log of the factor."""
@@ -85,7 +89,7 @@ class KnownNoise(NamedTuple):
         """Return the log of the factor, there being nothing to integrate over."""
         return float(self.log_density(self.variance))
 
-    def controls(self, variance: Array, extra_rate: Array, centre: Array) -> Array:
+    def controls(self, variance: Array, extra_rate: Array, centre: Array, best: Array) -> Array:
         """Return no controls, since nothing varies."""
         return variance[:, :0]
 
@@ -98,8 +102,13 @@ class UnknownNoise(NamedTuple):
     is_shared: bool
     """Whether all outputs have the same v."""
 
+    def typical(self, extra_rate: Array) -> Array:
+        """Return the v at the mode of log v, given the `extra_rate` that the misfit adds."""
+        shape, rate = self._pooled(self.rate + extra_rate)
+        return np.broadcast_to(rate / shape, extra_rate.shape)
+
     def draw(self, extra_rate: Array, random: Random) -> Array:
-        """Return v, given the `extra_rate` that the misfit adds."""
+        """Return a draw of v, given `extra_rate`."""
         shape, rate = self._pooled(self.rate + extra_rate)
         return np.broadcast_to(rate / random.standard_gamma(shape, rate.shape), extra_rate.shape)
 
@@ -112,12 +121,18 @@ class UnknownNoise(NamedTuple):
         shape, rate = self._pooled(self.rate)
         return float(np.sum(gammaln(shape) - shape * np.log(rate)))
 
-    def controls(self, variance: Array, extra_rate: Array, centre: Array) -> Array:
-        """Return Stein's zero-mean controls for the fields 1, x and x², x = log(v / centre)."""
+    def controls(self, variance: Array, extra_rate: Array, centre: Array, best: Array) -> Array:
+        """Return Stein's zero-mean controls for the fields 1, x and x², x = log(v / centre).
+
+        They are summed over outputs, plainly and weighted by centre / best: the more that
+        tempering raises a variance above its `best` fit, the more weakly it is held.
+        """
         shape, rate = self._pooled(self.rate + extra_rate)
         free = slice(rate.shape[-1])
         slope, x = rate / variance[:, free] - shape, np.log(variance / centre)[:, free]
-        return np.stack([slope, x * slope + 1, x * (x * slope + 2)], axis=-1).sum(axis=1)
+        fields = np.stack([slope, x * slope + 1, x * (x * slope + 2)], axis=-1)
+        weighted = fields[..., :2] * (centre / best)[:, free, None]
+        return np.hstack([fields.sum(axis=1), weighted.sum(axis=1)])
 
     def _pooled(self, rate: Array) -> tuple[float, Array]:
         if self.is_shared:

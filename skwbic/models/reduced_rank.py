@@ -141,6 +141,13 @@ class ReducedRankModel(Model):
                 "to estimate an intercept and the noise. Give noise_variance, or more rows."
             )
 
+    def preferred_criterion(self) -> str:
+        """Avoid WBIC where an output's tempered data are too few to tell signal from noise."""
+        per_output = self.n_parameters / self.Y.shape[1]
+        if self.known is None and self.n < (per_output + 2) * np.log(self.n):
+            return "log_marginal_likelihood"
+        return "wbic"
+
     def _shape(self, beta: float) -> float:
         return self._prior_shape + (beta * self.n - self.intercept) / 2
 

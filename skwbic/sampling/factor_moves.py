@@ -29,7 +29,7 @@ class FactorGibbsMove(ArrayMove):
         A, B, _ = unflatten(current.coords, target.Z.shape, target.rank)
         variance = target.noise.draw(self.beta * target.misfit(A, B) / 2, random)
         coords = self.redraw(resplit(A, B, random), variance, random)
-        return Walkers(coords, density(coords)), np.full(len(coords), np.inf)
+        return Walkers(coords, density(coords)), np.zeros(len(coords))
 
     def redraw(self, B: Array, variance: Array, random: Random) -> Array:
         """Draw A given B, then B given A, and return the coordinates."""

@@ -131,18 +131,22 @@ class ReducedRankSampler(Sampler):
         moments: Callable[[Ridge, Array], tuple[Array, Array]],
     ) -> Iterator[Trace]:
         """Yield, sweep by sweep, the `moments` of a function given A and the noise."""
-        _, centre = self.model.best_fit
-        seen = target.gains > 0
-        left, singular, _ = np.linalg.svd(target.Z[seen] / np.sqrt(centre), full_matrices=False)
-        frame = np.pad(left, [(0, np.sum(~seen)), (0, 0)])
+        _, best = self.model.best_fit
+        seen = target.Z[target.gains > 0]
+        left, singular, _ = np.linalg.svd(seen / np.sqrt(best), full_matrices=False)
+        frame = np.pad(left, [(0, len(target.Z) - len(seen)), (0, 0)])
         strengths = np.outer(betas, np.square(singular))
-        for step, (coords, ridge) in enumerate(self._sweeps(target, betas, self.settings.rng(0))):
+        history = np.zeros((len(betas), len(best)))
+        sweeps = self._sweeps(target, betas, self.settings.rng(0))
+        for step, (coords, ridge) in enumerate(sweeps, start=1):
             variance = unflatten(coords, target.Z.shape, target.rank).variance
-            if step < FIRST_STEPS // 4:
-                centre = np.exp(np.log(variance).mean(axis=0))
+            extra_rate = ridge.rss_mean() * variance / 2
+            # A walker's controls are centred on the others, so that their mean stays zero.
+            history += np.log(target.noise.typical(extra_rate))
+            centre = np.exp((history.sum(axis=0) - history) / (step * (len(betas) - 1)))
             controls = [
                 subspace_controls(target, ridge, betas[:, None] / variance, frame, strengths),
-                target.noise.controls(variance, ridge.rss_mean() * variance / 2, centre),
+                target.noise.controls(variance, extra_rate, centre, best),
             ]
             yield Trace(*moments(ridge, variance), np.hstack(controls))
 
