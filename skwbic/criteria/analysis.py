@@ -8,6 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from skwbic.criteria.pointwise import Pointwise, pointwise_scores
 from skwbic.criteria.table import FACTORS, POINTWISE, Estimate, as_estimate
+from skwbic.criteria.threads import one_blas_thread
 from skwbic.exceptions import CriterionWarning, UndefinedCriterionError
 from skwbic.models.base import Array, Model
 from skwbic.models.checks import one_of
@@ -39,7 +40,8 @@ class Analysis:
         """Return a criterion's score, giving up early once it is surely below `floor`."""
         if one_of(name, "criterion", FACTORS) in self._measured:
             return self._measured[name]
-        found = self._compute(name, floor)
+        with one_blas_thread():
+            found = self._compute(name, floor)
         if found.warning is None or not found.is_below(floor):
             self._measured[name] = found
         return found
@@ -59,7 +61,8 @@ class Analysis:
     def draw(self, size: int, beta: float, rng: np.random.Generator) -> Array:
         """Return draws from prior x L**beta."""
         self.model.check_posterior(beta)
-        return self.sampler.draw(size, beta, rng)
+        with one_blas_thread():
+            return self.sampler.draw(size, beta, rng)
 
     def _compute(self, name: str, floor: float) -> Measurement:
         if name in POINTWISE:
@@ -74,7 +77,7 @@ class Analysis:
             return self.sampler.measure(quantity, beta, floor)
         if name == "cp":
             return Measurement(mallows_score(self.model))
-        return Measurement(penalised_score(name, self.model))
+        return penalised_score(name, self.model)
 
 
 def log_n(n: float) -> float:
@@ -112,11 +115,12 @@ def penalty(name: str, n_parameters: int, n: float) -> float:
     return n_parameters * n / (n - n_parameters - 1)
 
 
-def penalised_score(name: str, model: Model) -> float:
+def penalised_score(name: str, model: Model) -> Measurement:
     """Return the score of "bic", "aic" or "aicc"."""
     log_n(model.n)
     maximum = model.maximum()
-    return maximum.log_likelihood - penalty(name, maximum.n_parameters, model.n)
+    score = maximum.log_likelihood - penalty(name, maximum.n_parameters, model.n)
+    return Measurement(score, 0.0, maximum.warning)
 
 
 def mallows_score(model: Model, variance: float | None = None) -> float:

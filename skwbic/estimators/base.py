@@ -124,6 +124,10 @@ class BayesEstimator(LazyAttributesMixin, BaseEstimator):
         check_is_fitted(self)
         return read_features(self, X, reset=False)
 
+    def _training_target(self) -> Array | None:
+        """Return the y of the fit, in a form that `fit` accepts."""
+        return self._table_.y
+
     def _keep(self, table: Table, model: Model, sampler: Sampler) -> Self:
         """Finish a fit."""
         self._table_ = table

@@ -11,7 +11,7 @@ from skwbic.estimators.base import BayesEstimator
 from skwbic.estimators.validation import read_per_row
 from skwbic.models.base import Array
 from skwbic.models.checks import one_of
-from skwbic.models.predictive import Predictive, quantile
+from skwbic.models.predictive import Predictive, Quantiles, quantile
 
 ROWS_AT_ONCE = 512
 """Rows in one predictive distribution, which may hold a number for each draw and row."""
@@ -23,7 +23,7 @@ def mean_and_std(predictives: Iterator[Predictive]) -> tuple[Array, Array]:
     return mean, np.sqrt(variance)
 
 
-def intervals(predictives: Iterator[Predictive], coverage: float) -> Array:
+def intervals(predictives: Iterator[Quantiles], coverage: float) -> Array:
     """Join the central intervals of blocks of rows, in shape (rows, 2)."""
     if not 0 < coverage < 1:
         raise ValueError(f"coverage must lie between 0 and 1, as 0.95 does; got {coverage!r}.")
@@ -39,7 +39,7 @@ class BayesRegressor(RegressorMixin, BayesEstimator):
         raise NotImplementedError
 
     def _predictive(self, X: Array, scales: Array | None) -> Predictive:
-        """Return the distribution of y at X, given each row's sigma or exposure, else its mean's."""
+        """Return the distribution of y at these sigmas or exposures; with None, of its mean."""
         raise NotImplementedError
 
     def _predictives(self, X: Any, kind: str, **row_data: ArrayLike | None) -> Iterator[Predictive]:

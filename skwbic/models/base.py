@@ -20,6 +20,8 @@ class Maximum(NamedTuple):
 
     log_likelihood: float
     n_parameters: int
+    warning: str | None = None
+    """Why a search may have missed the maximum."""
 
 
 class Moments(NamedTuple):

@@ -9,24 +9,28 @@ from scipy.special import ndtr, ndtri, stdtr, stdtrit
 from skwbic.models.base import Array
 
 
-class Predictive(Protocol):
-    """One distribution for each of some rows."""
+class Quantiles(Protocol):
+    """What it takes to find the quantiles of one distribution for each of some rows."""
 
     @property
     def is_discrete(self) -> bool:
         """Whether it lives on the integers."""
-
-    def mean(self) -> Array:
-        """Return each row's mean."""
-
-    def variance(self) -> Array:
-        """Return each row's variance."""
 
     def cdf(self, values: Array) -> Array:
         """Return each row's probability of `values` or less."""
 
     def bracket(self, probability: float) -> tuple[Array, Array]:
         """Return bounds between which each row's quantile lies."""
+
+
+class Predictive(Quantiles, Protocol):
+    """One distribution for each of some rows."""
+
+    def mean(self) -> Array:
+        """Return each row's mean."""
+
+    def variance(self) -> Array:
+        """Return each row's variance."""
 
 
 class StudentMixture(NamedTuple):
@@ -68,20 +72,11 @@ class Average(NamedTuple):
     """The weighted mixture of several models' predictive distributions."""
 
     weights: Array
-    parts: Sequence[Predictive]
+    parts: Sequence[Quantiles]
 
     @property
     def is_discrete(self) -> bool:
         return all(part.is_discrete for part in self.parts)
-
-    def mean(self) -> Array:
-        return self.weights @ np.array([part.mean() for part in self.parts])
-
-    def variance(self) -> Array:
-        mean = self.mean()
-        return self.weights @ np.array(
-            [part.variance() + np.square(part.mean() - mean) for part in self.parts]
-        )
 
     def cdf(self, values: Array) -> Array:
         return self.weights @ np.array([part.cdf(values) for part in self.parts])
@@ -91,7 +86,7 @@ class Average(NamedTuple):
         return bounds[:, 0].min(axis=0), bounds[:, 1].max(axis=0)
 
 
-def quantile(predictive: Predictive, probability: float) -> Array:
+def quantile(predictive: Quantiles, probability: float) -> Array:
     """Return each row's least value whose cdf reaches `probability`."""
     low, high = (np.array(bound, dtype=float) for bound in predictive.bracket(probability))
     if predictive.is_discrete:

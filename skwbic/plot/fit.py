@@ -1,0 +1,112 @@
+"""A regression on one column, with its bands."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import is_regressor
+
+from skwbic.estimators.validation import as_numbers
+from skwbic.plot.base import Display, add_legend, plain
+from skwbic.selection.averaging import Committee
+
+
+class FitDisplay(Display):
+    """The data, the posterior mean, and central bands for the mean and for a new observation.
+
+    Parameters
+    ----------
+    x, y : array-like of shape (n_samples,)
+    grid, mean : array-like of shape (n_points,)
+    mean_band, observation_band : array-like of shape (n_points, 2)
+    coverage : float, default=0.95
+    labels : (str, str), default=("x", "y")
+
+    Attributes
+    ----------
+    ax_, figure_ : matplotlib Axes and Figure
+    line_ : matplotlib Line2D
+    """
+
+    def __init__(
+        self,
+        x: ArrayLike,
+        y: ArrayLike,
+        *,
+        grid: ArrayLike,
+        mean: ArrayLike,
+        mean_band: ArrayLike,
+        observation_band: ArrayLike | None,
+        coverage: float = 0.95,
+        labels: tuple[str, str] = ("x", "y"),
+    ) -> None:
+        self.x, self.y, self.grid, self.mean = x, y, grid, mean
+        self.mean_band, self.observation_band = mean_band, observation_band
+        self.coverage, self.labels = coverage, labels
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        y: Any,
+        *,
+        coverage: float = 0.95,
+        observations: bool = True,
+        ax: Any = None,
+    ) -> Self:
+        """Draw a fitted regressor or selector, alone or in a Pipeline, over the range of X.
+
+        Parameters
+        ----------
+        estimator : estimator
+        X : array-like of shape (n_samples, 1)
+        y : array-like of shape (n_samples,)
+        coverage : float, default=0.95
+        observations : bool, default=True
+            Draw the band for new observations. After a fit with error bars there is none.
+        ax : matplotlib Axes, default=None
+        """
+        numbers = as_numbers(X)
+        if numbers.shape[1] != 1 or not is_regressor(estimator):
+            raise ValueError(
+                f"FitDisplay draws a regressor on one column; got {type(estimator).__name__} and "
+                f"{numbers.shape[1]} column(s). For more, use sklearn's PartialDependenceDisplay."
+            )
+        x, grid = numbers[:, 0], np.linspace(numbers.min(), numbers.max(), 300)
+        name = X.columns[0] if hasattr(X, "columns") else "x"
+        new = type(X)({name: grid}) if hasattr(X, "columns") else grid[:, None]
+        alone = Committee(np.ones(1), [estimator])
+        mean, mean_band = alone.average("predict", new), alone.interval(new, coverage, "mean")
+        observation_band = alone.interval(new, coverage, "observation") if observations else None
+        if np.asarray(X).dtype.kind == "M":
+            x, grid = ((days * 86400e6).astype("datetime64[us]") for days in (x, grid))
+        return cls(
+            x,
+            np.asarray(y, dtype=float).ravel(),
+            grid=grid,
+            mean=mean,
+            mean_band=mean_band,
+            observation_band=observation_band,
+            coverage=coverage,
+            labels=(name, getattr(y, "name", None) or "y"),
+        ).plot(ax=ax)
+
+    def plot(self, ax: Any = None) -> Self:
+        """Draw on `ax`, or on a new figure."""
+        ax = self._use(ax)
+        (self.line_,) = ax.plot(self.grid, self.mean, color="C0")
+        handles, labels = [self.line_], ["posterior mean"]
+        bands = [
+            (self.mean_band, 0.35, "the mean"),
+            (self.observation_band, 0.13, "a new observation"),
+        ]
+        for band, alpha, what in bands:
+            if band is not None:
+                low, high = np.transpose(band)
+                handles.append(ax.fill_between(self.grid, low, high, color="C0", alpha=alpha, lw=0))
+                labels.append(f"{100 * self.coverage:g}% for {what}")
+        ax.scatter(self.x, self.y, s=9, color="0.2")
+        add_legend(ax, handles, labels)
+        ax.set(xlabel=plain(self.labels[0]), ylabel=plain(self.labels[1]))
+        return self

@@ -1,0 +1,102 @@
+"""Predictions of a weighted mixture of fitted candidates; the winner alone is a mixture of one."""
+
+from collections.abc import Sequence
+from itertools import repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp
+
+from skwbic.estimators.regression import intervals
+from skwbic.models.base import Array
+from skwbic.models.predictive import Average, Quantiles
+from skwbic.selection.wrappers import TargetTransform, final_features, final_step
+
+NEGLIGIBLE = 1e-9
+"""A candidate of less weight is left out of the mixture."""
+
+
+def call(estimator: Any, method: str, X: Any, **params: Any) -> Any:
+    """Call a method of the final step, which wrappers do not always forward."""
+    return getattr(final_step(estimator), method)(final_features(estimator, X), **params)
+
+
+class BackTransformed(NamedTuple):
+    """The quantiles of y, where a monotone function of y has the distribution `modelled`."""
+
+    modelled: Quantiles
+    transform: TargetTransform
+
+    @property
+    def is_discrete(self) -> bool:
+        return False
+
+    def _rises(self) -> bool:
+        low, high = (self.transform.inverse(self.modelled.bracket(p)[0][:1]) for p in (0.4, 0.6))
+        return bool(low[0] <= high[0])
+
+    def cdf(self, values: Array) -> Array:
+        with np.errstate(all="ignore"):
+            below = self.modelled.cdf(np.nan_to_num(self.transform.forward(values), nan=-np.inf))
+        return below if self._rises() else 1 - below
+
+    def bracket(self, probability: float) -> tuple[Array, Array]:
+        bounds = self.modelled.bracket(probability if self._rises() else 1 - probability)
+        low, high = np.sort([self.transform.inverse(bound) for bound in bounds], axis=0)
+        return low, high
+
+
+class Committee(NamedTuple):
+    """Fitted estimators, wrapped or not, with weights that sum to 1."""
+
+    weights: Array
+    members: Sequence[Any]
+
+    @classmethod
+    def of(cls, weights: Array, estimators: Sequence[Any]) -> "Committee":
+        """Keep the estimators whose weight matters."""
+        kept = np.flatnonzero(weights > NEGLIGIBLE).tolist()
+        return cls(weights[kept] / weights[kept].sum(), [estimators[i] for i in kept])
+
+    def _mix(self, values: Sequence[Array]) -> Array:
+        return sum((w * value for w, value in zip(self.weights, values, strict=True)), np.zeros(()))
+
+    def average(self, method: str, X: Any, **params: Any) -> Array:
+        """Return the weighted mean of a method's results, in the units of y."""
+        results = []
+        for member in self.members:
+            result, transform = call(member, method, X, **params), TargetTransform.of(member)
+            results.append(transform.inverse(result) if transform else result)
+        return self._mix(results)
+
+    def mean_and_std(self, X: Any, **params: Any) -> tuple[Array, Array]:
+        """Return the mixture's mean, and a spread that includes the members' disagreement."""
+        if any(map(TargetTransform.of, self.members)):
+            raise ValueError(
+                "A standard deviation does not survive TransformedTargetRegressor's transform; "
+                "use predict_interval."
+            )
+        parts = [call(member, "predict", X, return_std=True, **params) for member in self.members]
+        mean = self._mix([part[0] for part in parts])
+        return mean, np.sqrt(self._mix([std**2 + (centre - mean) ** 2 for centre, std in parts]))
+
+    def interval(self, X: Any, coverage: float, kind: str, **params: Any) -> Array:
+        """Return the central intervals of the mixture."""
+        if len(self.members) == 1 and not TargetTransform.of(self.members[0]):
+            return call(
+                self.members[0], "predict_interval", X, coverage=coverage, kind=kind, **params
+            )
+        streams: list[Any] = []
+        for member in self.members:
+            blocks, transform = (
+                call(member, "_predictives", X, kind=kind, **params),
+                TargetTransform.of(member),
+            )
+            streams.append(map(BackTransformed, blocks, repeat(transform)) if transform else blocks)
+        mixtures = (Average(self.weights, parts) for parts in zip(*streams, strict=True))
+        return intervals(mixtures, coverage)
+
+    def log_density(self, X: Any) -> Array:
+        """Return the log of the mixture's density at each row."""
+        parts = [call(member, "score_samples", X) for member in self.members]
+        return logsumexp(parts, axis=0, b=self.weights[:, None])

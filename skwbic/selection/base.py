@@ -1,0 +1,257 @@
+"""What selectors share: the winner's face, averaging, and the summary."""
+
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.stats import rankdata
+from sklearn import get_config
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_classifier, is_regressor
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import Tags, estimator_html_repr, get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from skwbic.estimators.lifecycle import LazyAttributesMixin, draw_seed
+from skwbic.estimators.validation import as_numbers, read_table
+from skwbic.models.base import Array
+from skwbic.selection.averaging import Committee, call
+from skwbic.selection.candidate import Candidate, fit_candidates
+from skwbic.selection.grid import Entry, default_degrees, expand, templates
+from skwbic.selection.parallel import Workers
+from skwbic.selection.report import Report
+from skwbic.selection.wrappers import final_step
+
+TIE = 1e-7
+"""Scores closer than this, in nats, differ by rounding."""
+
+
+def given(**params: Any) -> dict[str, Any]:
+    """Return the parameters that are not None."""
+    return {name: value for name, value in params.items() if value is not None}
+
+
+def _winner_has(method: str) -> Callable[["BaseSelector"], bool]:
+    return lambda selector: hasattr(final_step(selector._representative()), method)
+
+
+class BaseSelector(LazyAttributesMixin, MetaEstimatorMixin, BaseEstimator):
+    """Predicts as its winner does or, with `average=True`, as the mixture of its candidates."""
+
+    def _report(self) -> Report:
+        """Describe the fitted selector."""
+        raise NotImplementedError
+
+    def summary(self) -> str:
+        """Return the table of candidates as text, with anything that qualifies the choice."""
+        check_is_fitted(self)
+        return self._report().text()
+
+    @property
+    def _repr_html_(self) -> Callable[[], str]:
+        if get_config()["display"] != "diagram":
+            raise AttributeError("_repr_html_ is defined only when display is 'diagram'.")
+        fitted = self.__sklearn_is_fitted__()
+        return lambda: estimator_html_repr(self) + (self._report().html() if fitted else "")
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
+        html = {"text/html": self._repr_html_()} if hasattr(self, "_repr_html_") else {}
+        return {"text/plain": repr(self), **html}
+
+    def _representative(self) -> Any:
+        """Return the winner or, before `fit`, an estimator of the kind that will win."""
+        if "best_estimator_" in vars(self):
+            return self.best_estimator_
+        return templates(self.estimator)[0][1]
+
+    def _committee(self) -> Committee:
+        """Return the estimators that predict."""
+        check_is_fitted(self)
+        if self.average:
+            return Committee.of(self.model_weights_, self.estimators_)
+        return Committee(np.ones(1), [self.best_estimator_])
+
+    def _of_winner(self, method: str, X: Any) -> Any:
+        check_is_fitted(self)
+        return call(self.best_estimator_, method, X)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "best_estimator_" in vars(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        try:
+            inner = deepcopy(get_tags(self._representative()))
+        except (ValueError, AttributeError):
+            return tags  # fit is where a wrong `estimator` is reported
+        for name in (
+            "estimator_type",
+            "target_tags",
+            "classifier_tags",
+            "regressor_tags",
+            "input_tags",
+        ):
+            setattr(tags, name, getattr(inner, name))
+        return tags
+
+    @property
+    def classes_(self) -> Array:
+        """The winner's class labels."""
+        check_is_fitted(self)
+        return self.best_estimator_.classes_
+
+    @available_if(_winner_has("predict"))
+    def predict(
+        self,
+        X: ArrayLike,
+        return_std: bool = False,
+        *,
+        sigma: ArrayLike | None = None,
+        exposure: ArrayLike | None = None,
+    ) -> Any:
+        """Predict values, classes or clusters. Clusters are always the winner's.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        return_std : bool, default=False
+            For regressors: also return the standard deviation of a new observation.
+        sigma, exposure : float or array-like of shape (n_samples,), default=None
+            Of the new rows, for the estimators that take them.
+        """
+        committee, params = self._committee(), given(sigma=sigma, exposure=exposure)
+        if return_std:
+            return committee.mean_and_std(X, **params)
+        if is_regressor(final_step(self.best_estimator_)):
+            return committee.average("predict", X, **params)
+        if self.average and is_classifier(self):
+            return self.classes_[self.predict_proba(X).argmax(axis=1)]
+        return self._of_winner("predict", X)
+
+    @available_if(_winner_has("predict_interval"))
+    def predict_interval(
+        self,
+        X: ArrayLike,
+        coverage: float = 0.95,
+        *,
+        kind: str = "observation",
+        sigma: ArrayLike | None = None,
+        exposure: ArrayLike | None = None,
+    ) -> Array:
+        """Return central intervals of shape (n_samples, 2), as the candidates' own method does."""
+        return self._committee().interval(
+            X, coverage, kind, **given(sigma=sigma, exposure=exposure)
+        )
+
+    @available_if(_winner_has("predict_proba"))
+    def predict_proba(self, X: ArrayLike) -> Array:
+        """Return the probabilities of the classes or next symbols, or of the winner's clusters."""
+        committee = self._committee()
+        if is_classifier(self) or getattr(final_step(self.best_estimator_), "_is_sequence", False):
+            return committee.average("predict_proba", X)
+        return self._of_winner("predict_proba", X)
+
+    @available_if(_winner_has("predict_log_proba"))
+    def predict_log_proba(self, X: ArrayLike) -> Array:
+        """Return the log of `predict_proba`."""
+        return np.log(self.predict_proba(X))
+
+    @available_if(_winner_has("score_samples"))
+    def score_samples(self, X: ArrayLike) -> Array:
+        """Return the log density of each row."""
+        return self._committee().log_density(X)
+
+    @available_if(_winner_has("sample"))
+    def sample(self, n_samples: int = 1, **params: Any) -> Any:
+        """Draw new rows from the winner."""
+        check_is_fitted(self)
+        return final_step(self.best_estimator_).sample(n_samples, **params)
+
+    @available_if(_winner_has("fit_predict"))
+    def fit_predict(self, X: ArrayLike, y: None = None, **params: Any) -> Array:
+        """Fit, and return the winner's cluster of each row."""
+        return self.fit(X, y, **params).predict(X)
+
+    def score(
+        self,
+        X: ArrayLike,
+        y: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        exposure: ArrayLike | None = None,
+    ) -> float:
+        """Return R², accuracy or the mean log density: never a criterion."""
+        check_is_fitted(self)
+        if is_classifier(self):
+            return accuracy_score(y, self.predict(X), sample_weight=sample_weight)
+        if is_regressor(self):
+            return r2_score(y, self.predict(X, exposure=exposure), sample_weight=sample_weight)
+        weights = None if sample_weight is None else np.asarray(sample_weight, dtype=float)
+        return float(np.average(self.score_samples(X), weights=weights))
+
+
+class GridSelector(BaseSelector):
+    """A selector over `estimator` and `param_grid`."""
+
+    @property
+    def _workers(self) -> Workers:
+        return Workers(self.n_jobs, self.verbose)
+
+    def _entries(self, X: Any, sample_weight: ArrayLike | None = None) -> list[Entry]:
+        """Return the unfitted candidates."""
+        grid = self.param_grid
+        if grid is None and self.estimator is None:
+            table = read_table(as_numbers(X, self), None, sample_weight)
+            grid = {"degree": default_degrees(table.weights.sum(), table.X.shape[1])}
+        return expand(self.estimator, grid, draw_seed(self.random_state))
+
+    def _fit_candidates(
+        self, entries: Sequence[Entry], X: Any, y: Any, params: dict[str, Any]
+    ) -> list[Candidate]:
+        """Fit the candidates, and record the columns of X."""
+        candidates = fit_candidates(entries, X, y, params, self._workers)
+        for name in ("n_features_in_", "feature_names_in_"):
+            if hasattr(candidates[0].estimator, name):
+                setattr(self, name, getattr(candidates[0].estimator, name))
+        return candidates
+
+    def _conclude(
+        self, candidates: Sequence[Candidate], log_weights: Array, columns: dict[str, Any]
+    ) -> None:
+        """Record the results. `columns` has "score"; of tied candidates the simplest wins."""
+        tied = np.flatnonzero(log_weights >= log_weights.max() - TIE).tolist()
+        best = min(
+            tied,
+            key=lambda i: (
+                candidates[i].model.n_parameters,
+                getattr(candidates[i].final, "degree", 0),
+            ),
+        )
+        weights = np.exp(log_weights - log_weights.max())
+        self.model_weights_ = weights / weights.sum()
+        params = [candidate.params for candidate in candidates]
+        self.results_ = {
+            "name": [candidate.name for candidate in candidates],
+            "params": params,
+            **{
+                f"param_{key}": _column([each.get(key) for each in params])
+                for key in dict.fromkeys(key for each in params for key in each)
+            },
+            **columns,
+            "weight": self.model_weights_,
+            "rank": rankdata(
+                np.where(np.arange(len(params)) == best, -np.inf, -log_weights), "min"
+            ),
+        }
+        self.estimators_ = [candidate.estimator for candidate in candidates]
+        self.best_index_, self.best_params_ = int(best), params[best]
+        self.best_score_ = float(columns["score"][best])
+        self.best_estimator_ = self.estimators_[best]
+
+
+def _column(values: list[Any]) -> Array:
+    if all(isinstance(value, Real) for value in values):
+        return np.array(values)
+    return np.fromiter(values, dtype=object)

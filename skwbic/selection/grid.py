@@ -1,0 +1,94 @@
+"""Turns a selector's `estimator` and `param_grid` into unfitted, seeded candidates."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.model_selection import ParameterGrid
+
+from skwbic.estimators.polynomial import BayesPolyRegressor
+from skwbic.models.base import Array
+from skwbic.models.polynomial import count_slopes
+
+MAX_DEFAULT_DEGREE = 15
+MAX_DEFAULT_SLOPES = 500
+
+
+class Entry(NamedTuple):
+    """A candidate before it is fitted."""
+
+    name: str
+    params: dict[str, Any]
+    estimator: Any
+
+
+def default_degrees(n: float, n_features: int) -> list[int]:
+    """Return the degrees that n observations of so many columns can judge."""
+    by_wbic = n / np.log(n) - 4 if n > np.e else 0
+    limit = min(MAX_DEFAULT_SLOPES, max(by_wbic, min(5, n // 2)))
+    return [
+        degree
+        for degree in range(MAX_DEFAULT_DEGREE + 1)
+        if count_slopes(n_features, degree) <= limit or (degree == 1 and n_features + 1 < n)
+    ]
+
+
+def templates(estimator: Any) -> list[tuple[str | None, Any]]:
+    """Return the estimators that the grid applies to, with their names if they have any."""
+    if not isinstance(estimator, list | tuple):
+        return [(None, BayesPolyRegressor() if estimator is None else estimator)]
+    named = [pair for pair in estimator if isinstance(pair, list | tuple) and len(pair) == 2]
+    if not named or len({str(name) for name, _ in named}) < len(estimator):
+        raise ValueError(
+            "A list of candidates must hold (name, estimator) pairs with distinct names; "
+            f"got {estimator!r}."
+        )
+    return [(str(name), each) for name, each in named]
+
+
+def expand(estimator: Any, param_grid: Any, seed: int) -> list[Entry]:
+    """Return a fresh clone for each named estimator and point of the grid."""
+    entries = []
+    for name, template in templates(estimator):
+        for params in ParameterGrid({} if param_grid is None else param_grid):
+            candidate = clone(template)
+            if params:
+                candidate.set_params(**clone(params, safe=False))
+            unseeded = [
+                key
+                for key, value in candidate.get_params().items()
+                if value is None and key.rpartition("__")[2] == "random_state"
+            ]
+            candidate.set_params(**dict.fromkeys(unseeded, seed))
+            parts = [] if name is None else [name]
+            parts += [f"{key}={_one_line(value)}" for key, value in params.items()]
+            label = ", ".join(parts) or type(template).__name__
+            entries.append(
+                Entry(label, params if name is None else {"name": name, **params}, candidate)
+            )
+    if not entries:
+        raise ValueError("param_grid holds no candidate.")
+    return entries
+
+
+def _one_line(value: Any) -> str:
+    return " ".join((f"{value:g}" if isinstance(value, float) else str(value)).split())
+
+
+def log_model_prior(model_prior: Any, n_candidates: int) -> Array:
+    """Return the log of the candidates' normalised prior weights."""
+    if model_prior is None:
+        return np.full(n_candidates, -np.log(n_candidates))
+    weights = np.asarray(model_prior)
+    if not (
+        weights.shape == (n_candidates,)
+        and weights.dtype.kind in "iuf"
+        and weights.min() >= 0
+        and 0 < weights.sum() < np.inf
+    ):
+        raise ValueError(
+            f"model_prior must be None, or one weight for each of the {n_candidates} candidates, "
+            f"none negative and not all zero; got {model_prior!r}."
+        )
+    with np.errstate(divide="ignore"):
+        return np.log(weights / weights.sum())

@@ -1,0 +1,136 @@
+"""Chooses the criterion, and scores all candidates by it at no more cost than the choice needs."""
+
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from skwbic.criteria.analysis import wbic_limit
+from skwbic.exceptions import CriterionWarning, UndefinedCriterionError
+from skwbic.models.base import Array
+from skwbic.sampling.base import SURE, Measurement
+from skwbic.selection.adapters import EVIDENCE, StockAnalysis, uncounted_parameters
+from skwbic.selection.candidate import Candidate, evidence_mismatch
+from skwbic.selection.parallel import Workers
+
+BY_PREFERENCE = ("wbic", EVIDENCE, "bic", "aic")
+BEATEN_BY = 3.0
+"""A candidate that is surely this many nats behind needs no more sampling."""
+
+
+def _has_evidence(candidate: Candidate) -> bool:
+    try:
+        candidate.model.check_evidence()
+    except UndefinedCriterionError:
+        return False
+    return True
+
+
+def _limit_of_wbic(candidates: Sequence[Candidate]) -> str | None:
+    by_size = sorted(candidates, key=lambda candidate: -candidate.model.n_parameters)
+    return next(filter(None, (wbic_limit(candidate.model) for candidate in by_size)), None)
+
+
+def choose_criterion(candidates: Sequence[Candidate]) -> tuple[str, str | None]:
+    """Resolve "auto": return the criterion and, if it is not WBIC, the reason."""
+    stock = [each.analysis for each in candidates if isinstance(each.analysis, StockAnalysis)]
+    if stock:
+        common = [name for name in BY_PREFERENCE if all(name in each.offered for each in stock)]
+        if not common:
+            offers = "; ".join(f"{each.owner} has {', '.join(each.offered)}" for each in stock)
+            raise ValueError(f"The candidates have no criterion in common: {offers}.")
+        return common[0], f"{stock[0].owner} has no WBIC."
+    preferred = max(
+        (each.model.preferred_criterion() for each in candidates), key=BY_PREFERENCE.index
+    )
+    reason = _limit_of_wbic(candidates)
+    if preferred != "wbic":
+        reason = "It judges these models better than WBIC does on data of this size."
+    if reason and preferred == "bic":
+        return "bic", reason
+    if reason and all(map(_has_evidence, candidates)) and not evidence_mismatch(candidates):
+        return EVIDENCE, reason
+    return "wbic", None
+
+
+def check_comparable(candidates: Sequence[Candidate], name: str) -> None:
+    """Refuse a criterion whose values would not be on one scale."""
+    if name == EVIDENCE and (
+        mismatch := evidence_mismatch(list(filter(_has_evidence, candidates)))
+    ):
+        raise ValueError(mismatch)
+    if name == "cp" and len({candidate.scale_of_y() for candidate in candidates}) > 1:
+        raise ValueError("Cp does not compare different transforms of y; use 'aic' or 'wbic'.")
+
+
+def _cp_variance(candidates: Sequence[Candidate]) -> float | None:
+    """Return the residual variance of the largest linear candidate that has one."""
+    models = [each.model for each in candidates if hasattr(each.model, "residual_variance")]
+    usable = [model for model in models if model.n_parameters <= model.n]
+    return max(usable, key=lambda model: model.n_parameters).residual_variance() if usable else None
+
+
+def _measure(
+    candidate: Candidate, name: str, floor: float, variance: float | None
+) -> tuple[Candidate, Measurement]:
+    # The candidate comes back too: in a worker it is a copy, which has cached the result.
+    return candidate, candidate.measure(name, floor, variance)
+
+
+def score_all(
+    candidates: list[Candidate], name: str, log_prior: Array, workers: Workers
+) -> list[Measurement]:
+    """Score every candidate roughly, then refine those that are not beaten.
+
+    `candidates` is updated in place with the copies that workers return.
+    """
+    check_comparable(candidates, name)
+    if len({type(candidate.final) for candidate in candidates}) > 1:
+        for candidate in candidates:
+            candidate.uncounted = uncounted_parameters(candidate.final)
+    variance = _cp_variance(candidates) if name == "cp" else None
+    found: dict[int, Measurement] = {}
+
+    def run(floors: dict[int, float], label: str) -> None:
+        # The largest go first, so that no worker is left with a long task at the end.
+        order = sorted(floors, key=lambda i: -candidates[i].model.n_parameters)
+        tasks = [(candidates[i], name, floors[i], variance) for i in order]
+        for i, (candidate, measurement) in zip(
+            order, workers.map(_measure, tasks, label), strict=True
+        ):
+            candidates[i], found[i] = candidate, measurement
+
+    def unsettled() -> dict[int, float]:
+        """Return the floors of those that have fallen short and may still matter."""
+        defined = {i: each for i, each in found.items() if each.value + log_prior[i] > -np.inf}
+        bar = max(
+            (each.value - SURE * each.error + log_prior[i] for i, each in defined.items()),
+            default=0,
+        )
+        floors = {i: bar - BEATEN_BY - log_prior[i] for i in defined}
+        return {
+            i: floors[i]
+            for i, each in defined.items()
+            if each.warning and not each.is_below(floors[i])
+        }
+
+    run(dict.fromkeys(range(len(candidates)), np.inf), name)
+    refined: set[int] = set()
+    # Refining can lower the leader, and so revive a candidate that had looked beaten.
+    while pending := {i: floor for i, floor in unsettled().items() if i not in refined}:
+        run(pending, f"{name}, refining")
+        refined |= pending.keys()
+    short = unsettled()
+    for i, measurement in found.items():
+        if i in short:
+            message = f"{name} of {candidates[i].name!r}: {measurement.warning}"
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+        elif measurement.warning and measurement.error > 0:
+            found[i] = measurement._replace(warning="Clearly beaten, so not sampled down to tol.")
+    defined = [each for i, each in enumerate(candidates) if found[i].value > -np.inf]
+    if name == "wbic" and (limit := _limit_of_wbic(defined)):
+        warnings.warn(
+            f"{limit} Use smaller models, or {EVIDENCE!r}.", CriterionWarning, stacklevel=4
+        )
+    return [found[i] for i in range(len(candidates))]

@@ -1,0 +1,48 @@
+"""Runs a selector's tasks through joblib, with a progress bar."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from sklearn.utils.parallel import Parallel, delayed
+
+from skwbic.criteria.threads import one_blas_thread
+
+T = TypeVar("T")
+BAR_WIDTH = 30
+
+
+def with_progress(items: Iterable[T], total: int, label: str) -> Iterator[T]:
+    """Yield `items` while drawing a bar on standard error."""
+
+    def draw(done: int) -> None:
+        bar = "#" * (BAR_WIDTH * done // total)
+        print(f"\r{label} [{bar:<{BAR_WIDTH}}] {done}/{total}", end="", file=sys.stderr, flush=True)
+
+    draw(0)
+    for done, item in enumerate(items, start=1):
+        draw(done)
+        yield item
+    print(file=sys.stderr)
+
+
+def _alone(task: Callable[..., T], *arguments: Any) -> T:
+    with one_blas_thread():
+        return task(*arguments)
+
+
+class Workers(NamedTuple):
+    """A selector's `n_jobs` and `verbose`."""
+
+    n_jobs: int | None = None
+    verbose: int = 0
+
+    def map(
+        self, task: Callable[..., T], arguments: Sequence[tuple[Any, ...]], label: str
+    ) -> list[T]:
+        """Return `task(*each)` for each of `arguments`, in order."""
+        if not arguments:
+            return []
+        parallel = Parallel(self.n_jobs, return_as="generator" if self.verbose else "list")
+        results = parallel(delayed(_alone)(task, *each) for each in arguments)
+        return list(with_progress(results, len(arguments), label) if self.verbose else results)

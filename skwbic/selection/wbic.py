@@ -1,0 +1,214 @@
+"""Chooses among candidates by a criterion of all the data."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from skwbic.criteria.table import FACTORS, POINTWISE, selection_criterion
+from skwbic.estimators.lifecycle import all_or_nothing
+from skwbic.exceptions import UndefinedCriterionError
+from skwbic.models.base import Array
+from skwbic.models.checks import one_of
+from skwbic.selection.base import GridSelector, given
+from skwbic.selection.candidate import Candidate
+from skwbic.selection.grid import log_model_prior
+from skwbic.selection.judging import choose_criterion, score_all
+from skwbic.selection.report import Report, direction_note, edge_notes, lead_note, marked, numbers
+
+
+class WBICSelector(GridSelector):
+    """Choose a model by WBIC or another criterion, with no cross-validation and no refit.
+
+    Parameters
+    ----------
+    estimator : estimator or list of (str, estimator), default=None
+        One of skwbic's estimators or of the supported ones from scikit-learn, alone or inside a
+        `Pipeline` or `TransformedTargetRegressor`; or named candidates. None is
+        `BayesPolyRegressor()` and, with no grid either, every degree that the data can judge.
+    param_grid : dict or list of dict, default=None
+        As for `GridSearchCV`. With named candidates it applies to each.
+    criterion : str, default="auto"
+        "wbic", "log_marginal_likelihood", "bic", "aic", "aicc", "cp", "looic" or "waic".
+        "auto" is WBIC wherever WBIC can judge; elsewhere `summary()` says what was used, and why.
+    extra_criteria : sequence of str, default=()
+        More criteria to report. They do not affect the choice.
+    average : bool, default=False
+        Predict with the mixture of candidates, weighted by `model_weights_`.
+    model_prior : array-like of shape (n_candidates,), default=None
+        The candidates' prior weights, in the order of `results_`. None makes them equal.
+    n_jobs : int, default=None
+        The number of joblib workers. The result does not depend on it.
+    verbose : int, default=0
+        Show a progress bar.
+    random_state : int, RandomState or Generator, default=None
+        Seeds the candidates that have no seed.
+
+    Attributes
+    ----------
+    best_estimator_ : estimator
+        The fitted candidate of the largest weight.
+    best_params_ : dict
+        Its point of the grid and, for named candidates, its "name".
+    best_index_ : int
+    best_score_ : float
+        Its score, in nats; larger is better.
+    criterion_ : str
+        The criterion that chose it.
+    model_weights_ : ndarray of shape (n_candidates,)
+        Prior x exp(score), normalised.
+    results_ : dict
+        Columns, ready for `pandas.DataFrame`: "name", "params", "param_*", "n_parameters",
+        "score", "score_error", each criterion by its name, "note", "weight" and "rank".
+        Under "looic" or "waic" also "difference_error" and, if sampled, "max_pareto_k".
+        An undefined score is -inf, and its note says why.
+    estimators_ : list of estimator
+        Every fitted candidate.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if X has string column names.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skwbic import WBICSelector
+    >>> X = np.linspace(-2, 2, 100)[:, None]
+    >>> y = X[:, 0] ** 3 - X[:, 0] + np.random.default_rng(0).normal(0, 0.5, 100)
+    >>> WBICSelector(random_state=0).fit(X, y).best_params_
+    {'degree': 3}
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        param_grid: Any = None,
+        *,
+        criterion: str = "auto",
+        extra_criteria: Sequence[str] = (),
+        average: bool = False,
+        model_prior: ArrayLike | None = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        random_state: Any = None,
+    ) -> None:
+        self.estimator = estimator
+        self.param_grid = param_grid
+        self.criterion = criterion
+        self.extra_criteria = extra_criteria
+        self.average = average
+        self.model_prior = model_prior
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.random_state = random_state
+
+    @all_or_nothing
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        sigma: ArrayLike | None = None,
+        exposure: ArrayLike | None = None,
+        **params: Any,
+    ) -> Self:
+        """Fit and score every candidate on all the rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs), default=None
+            None for densities and sequences.
+        sample_weight, sigma, exposure : array-like of shape (n_samples,), default=None
+            Passed to the final step of each candidate.
+        **params
+            More for the candidates' `fit`, such as `step__parameter` for a Pipeline.
+
+        Returns
+        -------
+        self
+        """
+        if self.criterion != "auto":
+            selection_criterion(self.criterion)
+        extras = (
+            [self.extra_criteria] if isinstance(self.extra_criteria, str) else self.extra_criteria
+        )
+        for name in extras:
+            one_of(name, "Each of extra_criteria", FACTORS)
+        entries = self._entries(X, sample_weight)
+        log_prior = log_model_prior(self.model_prior, len(entries))
+        params |= given(sample_weight=sample_weight, sigma=sigma, exposure=exposure)
+        candidates = self._fit_candidates(entries, X, y, params)
+
+        self.criterion_, self._reason_ = (
+            choose_criterion(candidates) if self.criterion == "auto" else (self.criterion, None)
+        )
+        self._criteria_ = list(dict.fromkeys([self.criterion_, *extras]))
+        columns = self._score(candidates, log_prior, np.shape(X)[0])
+        self._conclude(candidates, columns["score"] + log_prior, columns)
+        self._lead_scores_ = columns["score"] + log_prior
+        if self.criterion_ in POINTWISE:
+            self.results_ |= _pointwise_columns(
+                candidates, self.criterion_, columns["score"], self.best_index_
+            )
+        return self
+
+    def _score(self, candidates: list[Candidate], log_prior: Array, n_rows: int) -> dict[str, Any]:
+        """Return the columns of `results_` that come from the criteria."""
+        found = score_all(candidates, self.criterion_, log_prior, self._workers)
+        scores, errors, notes = zip(*found, strict=True)
+        if np.max(scores + log_prior) == -np.inf:
+            raise UndefinedCriterionError(
+                f"No candidate has a defined {self.criterion_} on these {n_rows} sample(s). "
+                + next(filter(None, notes), "")
+            )
+        columns = {
+            "n_parameters": np.array([candidate.model.n_parameters for candidate in candidates]),
+            "score": np.array(scores),
+            "score_error": np.array(errors),
+            self.criterion_: FACTORS[self.criterion_] * np.array(scores),
+        }
+        for name in self._criteria_[1:]:
+            found = score_all(candidates, name, log_prior, self._workers)
+            columns[name] = FACTORS[name] * np.array([each.value for each in found])
+        return columns | {"note": [note or "" for note in notes]}
+
+    def _report(self) -> Report:
+        results, best = self.results_, self.best_index_
+        names, weight = results["name"], results["weight"][best]
+        columns = {"  candidate": marked(names, best)}
+        columns |= {name: numbers(results[name]) for name in self._criteria_}
+        columns |= {"score": numbers(results["score"]), "error": numbers(results["score_error"])}
+        for name in ("difference_error", "max_pareto_k", "weight"):
+            if name in results:
+                columns[name] = numbers(results[name])
+        notes = [direction_note(self._criteria_)]
+        if self._reason_:
+            notes.append(f"criterion='auto' used {self.criterion_}. {self._reason_}")
+        notes += lead_note(names, self._lead_scores_, results["score_error"], best)
+        notes += edge_notes(results["params"], best)
+        notes += [
+            f"{name}: {note}" for name, note in zip(names, results["note"], strict=True) if note
+        ]
+        headline = f"{names[best]} is chosen by {self.criterion_}, with weight {weight:.3f}."
+        return Report(headline, columns, notes)
+
+
+def _pointwise_columns(
+    candidates: Sequence[Candidate], name: str, scores: Array, best: int
+) -> dict[str, Array]:
+    """Return the standard error, over rows, of each score's difference from the winner's."""
+
+    def by_row(candidate: Candidate) -> Array:
+        return candidate.analysis.pointwise(name).scores + candidate.log_jacobian()
+
+    winner, weights = by_row(candidates[best]), candidates[best].model.weights
+    errors, worst = np.full((2, len(candidates)), np.nan)
+    for i in np.flatnonzero(scores > -np.inf).tolist():
+        differences = by_row(candidates[i]) - winner
+        errors[i] = np.sqrt(
+            weights @ np.square(differences - np.average(differences, weights=weights))
+        )
+        if (pareto_k := candidates[i].analysis.pointwise(name).pareto_k) is not None:
+            worst[i] = pareto_k.max()
+    return {"difference_error": errors} | ({} if np.isnan(worst).all() else {"max_pareto_k": worst})
