@@ -1,6 +1,6 @@
 """Bayesian Poisson and negative binomial regression on polynomials."""
 
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -47,6 +47,8 @@ class BayesCountRegressor(BayesRegressor, GeneralisedLinearEstimator):
     coef_ : ndarray of shape (n_terms,)
         The posterior mean, for the monomials in the order of `PolynomialFeatures`.
     intercept_ : float
+    term_names_ : list of str
+        The monomial that each entry of `coef_` multiplies.
     dispersion_ : float
         The posterior mean of a; 0 for the Poisson family.
     wbic_, bic_, aic_, aicc_, looic_, waic_ : float
@@ -134,10 +136,6 @@ class BayesCountRegressor(BayesRegressor, GeneralisedLinearEstimator):
     def dispersion_(self) -> float:
         """The posterior mean of the dispersion."""
         return float(self._posterior_mean("dispersion")) if self._model.family.n_extra else 0.0
-
-    @property
-    def _model(self) -> Counts:
-        return cast(Counts, self._analysis.model)
 
     def _mean(self, X: Array) -> Array:
         return self._model.mean(self._sketch, X)

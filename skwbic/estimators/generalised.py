@@ -26,8 +26,13 @@ class GeneralisedLinearEstimator(BayesEstimator):
         """The posterior mean of the intercept."""
         return self._posterior_mean("intercept")
 
+    @property
+    def term_names_(self) -> list[str]:
+        """The monomials that the coefficients multiply."""
+        return self._model.basis.names(feature_names(self))
+
     def _posterior_mean(self, name: str) -> Array:
-        return self._analysis.model.parameters(self._sketch)[name].mean(axis=0)
+        return self._model.parameters(self._sketch)[name].mean(axis=0)
 
     @property
     def _sketch(self) -> Array:
@@ -42,4 +47,4 @@ class GeneralisedLinearEstimator(BayesEstimator):
         }
 
     def _keep_model(self, table: Table, model: GeneralisedLinear) -> Self:
-        return self._keep(table, model, LaplaceSampler(model, self._settings()))
+        return self._keep(table, model, LaplaceSampler(model, self._settings(), model.n_distinct))

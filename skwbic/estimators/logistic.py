@@ -1,6 +1,6 @@
 """Bayesian logistic regression on polynomials."""
 
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -44,6 +44,8 @@ class BayesLogisticClassifier(ClassifierMixin, GeneralisedLinearEstimator):
         The posterior mean, for the monomials in the order of `PolynomialFeatures`. Two classes
         have one row, the log odds of ``classes_[1]``; more have one each, and these sum to 0.
     intercept_ : ndarray of shape (1,) or (n_classes,)
+    term_names_ : list of str
+        The monomial that each column of `coef_` multiplies.
     wbic_, bic_, aic_, aicc_, looic_, waic_ : float
         Lower is better. `criterion` gives each with its error.
     log_marginal_likelihood_ : float
@@ -140,7 +142,7 @@ class BayesLogisticClassifier(ClassifierMixin, GeneralisedLinearEstimator):
             In the order of `classes_`.
         """
         X = self._read_new(X)
-        return cast(Logistic, self._analysis.model).probabilities(self._sketch, X)
+        return self._model.probabilities(self._sketch, X)
 
     def predict_log_proba(self, X: ArrayLike) -> Array:
         """Return the log of `predict_proba`, in shape (n_samples, n_classes)."""

@@ -1,7 +1,7 @@
 """Polynomial regression."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from numpy.typing import ArrayLike
 
@@ -15,14 +15,18 @@ from skwbic.estimators.validation import (
     read_table,
     read_target,
 )
+from skwbic.exceptions import UndefinedCriterionError
 from skwbic.models.base import Array
 from skwbic.models.checks import one_of, positive, whole
 from skwbic.models.least_squares import LeastSquares
 from skwbic.models.linear import LinearModel
 from skwbic.models.linear_targets import linear_target
+from skwbic.models.noise import read_noise
 from skwbic.models.predictive import Predictive
+from skwbic.models.robust_linear import RobustLinearModel
 from skwbic.sampling.collapsed import CollapsedSampler
 from skwbic.sampling.exact import ExactSampler
+from skwbic.sampling.laplace import LaplaceSampler
 
 OTHER_PRIORS = (
     priors.GPrior,
@@ -50,6 +54,8 @@ class BayesPolyRegressor(BayesRegressor):
         The variance of the noise, or the factor on sigma² if `fit` gets error bars.
         None estimates it.
     noise : {"normal", "student-t"}, default="normal"
+        Student-t noise gives outliers little say. `noise_variance` is then its squared scale,
+        and predictions are sampled. Every criterion but Cp compares the two kinds.
     df : float, default=4
         The degrees of freedom of Student-t noise.
     sampler : {"emcee", "exact"}, default="emcee"
@@ -179,32 +185,53 @@ class BayesPolyRegressor(BayesRegressor):
         )
 
     def _build(self, table: Table, fit: LeastSquares) -> Self:
-        one_of(self.noise, "noise", ["normal"])
-        known = (
-            None if self.noise_variance is None else positive(self.noise_variance, "noise_variance")
+        noise, settings = read_noise(self.noise, self.df), self._settings()
+        prior, known = self._prior(*OTHER_PRIORS), self.noise_variance
+        known = None if known is None else positive(known, "noise_variance")
+        is_exact = one_of(self.sampler, "sampler", ["emcee", "exact"]) == "exact"
+        if noise.is_normal:
+            model = LinearModel(fit, prior, known)
+            if is_exact:
+                return self._keep(table, model, ExactSampler(model, settings))
+            return self._keep(table, model, CollapsedSampler(model, linear_target(model), settings))
+        if is_exact:
+            raise ValueError("Student-t noise has no closed form; use sampler='emcee'.")
+        robust = RobustLinearModel(
+            fit, prior, known, noise, degree=self.degree, interaction_only=self.interaction_only
         )
-        model = LinearModel(fit, self._prior(*OTHER_PRIORS), known)
-        if one_of(self.sampler, "sampler", ["emcee", "exact"]) == "exact":
-            return self._keep(table, model, ExactSampler(model, self._settings()))
-        return self._keep(
-            table, model, CollapsedSampler(model, linear_target(model), self._settings())
-        )
+        return self._keep(table, robust, LaplaceSampler(robust, settings, robust.n_distinct))
+
+    def _mean_curve(self) -> tuple[LinearModel, Array]:
+        """Return the posterior mean of the coordinates, with the model that interprets them."""
+        model = self._model
+        if isinstance(model, LinearModel):
+            return model, model.mean_coordinates
+        try:
+            model.check_posterior(1.0)
+        except UndefinedCriterionError:
+            # Too few rows to tell the noise are too few to tell an outlier.
+            return model.normal, model.normal.mean_coordinates
+        return model.normal, model.coordinates(cast(LaplaceSampler, self._analysis.sampler).sketch)
 
     @property
     def coef_(self) -> Array:
-        return self._model.raw_coefficients(self._model.mean_coordinates)[1:]
+        linear, coordinates = self._mean_curve()
+        return linear.raw_coefficients(coordinates)[1:]
 
     @property
     def intercept_(self) -> float:
-        return float(self._model.raw_coefficients(self._model.mean_coordinates)[0])
+        linear, coordinates = self._mean_curve()
+        return float(linear.raw_coefficients(coordinates)[0])
 
     @property
     def term_names_(self) -> list[str]:
         return self._model.basis.names(feature_names(self))
 
     def _mean(self, X: Array) -> Array:
-        model = self._model
-        return model.basis.combine(X, model.basis_coefficients(model.mean_coordinates))
+        linear, coordinates = self._mean_curve()
+        return linear.basis.combine(X, linear.basis_coefficients(coordinates))
 
     def _predictive(self, X: Array, scales: Array | None) -> Predictive:
-        return self._model.predictive(X, scales)
+        if isinstance(self._model, LinearModel):
+            return self._model.predictive(X, scales)
+        return self._model.predictive(self._analysis.posterior, self._mean_curve()[1], X, scales)

@@ -7,6 +7,7 @@ from scipy.special import betainc, pdtr
 
 from skwbic.exceptions import UndefinedCriterionError
 from skwbic.models.base import Array, Maximum
+from skwbic.models.families import NegativeBinomial
 from skwbic.models.glm import GeneralisedLinear
 from skwbic.models.least_squares import LeastSquares
 from skwbic.models.predictive import Predictive
@@ -90,7 +91,12 @@ class Counts(GeneralisedLinear):
 
     def parameters(self, theta: Array) -> dict[str, Array]:
         named = self._named(self._raw(theta)[:, 0])
-        return {**named, "dispersion": np.exp(theta[:, -1])} if self.family.n_extra else named
+        return {**named, "dispersion": self._dispersions(theta)} if self.family.n_extra else named
+
+    def _dispersions(self, theta: Array) -> Array:
+        if isinstance(self.family, NegativeBinomial):
+            return self.family.dispersion(theta[:, -1])
+        return np.zeros(len(theta))
 
     def _rates(self, eta: Array) -> Array:
         return np.exp(np.minimum(eta[:, 0], MAX_LOG_RATE))
@@ -104,6 +110,5 @@ class Counts(GeneralisedLinear):
         rates = np.hstack([self._rates(eta) for eta in self.predictors(theta, X)])
         if exposure is None:
             return Empirical(rates)
-        dispersions = np.exp(theta[:, -1]) if self.family.n_extra else np.zeros(len(theta))
-        weights, rates, dispersions = stratify(rates, dispersions)
+        weights, rates, dispersions = stratify(rates, self._dispersions(theta))
         return CountMixture(weights, rates * exposure, dispersions)

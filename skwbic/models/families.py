@@ -1,12 +1,13 @@
-"""The distribution of a class or a count, given its linear predictors."""
+"""The distribution of a class, a count or a residual, given its linear predictors."""
 
 from abc import ABC, abstractmethod
 
 import numpy as np
 from scipy.linalg import helmert
-from scipy.special import digamma, expit, gammaln, log_expit, softmax, xlogy
+from scipy.special import digamma, expit, gammaln, log_expit, ndtr, softmax, xlogy
 
 from skwbic.models.base import Array
+from skwbic.models.noise import Noise
 
 
 class Family(ABC):
@@ -102,33 +103,72 @@ class Poisson(Family):
 
 
 class NegativeBinomial(Family):
-    """Counts of mean m = exp(eta) and variance m + a m², with a = exp(extra) the dispersion."""
+    """Counts of mean m = exp(eta) and variance m + a m², where a is the dispersion.
+
+    `extra` is the normal quantile of a / (1 + a). Unlike log a, it has no long tail towards
+    the Poisson limit for walkers to get lost in.
+    """
 
     n_extra = 1
 
+    @staticmethod
+    def dispersion(extra: Array) -> Array:
+        """Return a."""
+        return ndtr(extra) / ndtr(-extra)
+
+    @staticmethod
+    def _log_slope(extra: Array) -> Array:
+        """Return the derivative of log a."""
+        return np.exp(-np.square(extra) / 2) / (np.sqrt(2 * np.pi) * ndtr(extra) * ndtr(-extra))
+
     def kernel(self, eta: Array, extra: Array, y: Array) -> tuple[Array, Array, Array]:
-        size, mean = np.exp(-extra), np.exp(eta[:, 0])
+        size, mean = 1 / self.dispersion(extra), np.exp(eta[:, 0])
         excess = mean / size
         log_inflation = np.log1p(excess)
         slope = (y - mean) / (1 + excess)
         value = y * eta[:, 0] - (y + size) * log_inflation
-        return value, slope[:, None], (size * log_inflation + slope - y)[:, None]
+        extra_slope = (size * log_inflation + slope - y) * self._log_slope(extra)
+        return value, slope[:, None], extra_slope[:, None]
 
     def base(self, extra: Array, y: Array) -> tuple[Array, Array]:
-        size = np.exp(-extra)
+        size = 1 / self.dispersion(extra)
         total = size + y
-        # Near the Poisson limit the gamma functions cancel to rounding; Stirling's series does not.
-        log_growth = np.log1p(y / size)
-        series = (total - 0.5) * log_growth - y - y / (12 * size * total)
-        series_slope = (
-            y - size * log_growth - y / (2 * total) - y * (size + total) / (12 * size * total**2)
-        )
-        direct = gammaln(total) - gammaln(size) + y * extra
+        direct = gammaln(total) - gammaln(size) - y * np.log(size)
         direct_slope = y - size * (digamma(total) - digamma(size))
+        # Near the Poisson limit the gamma functions cancel to rounding; Stirling's series does not.
+        log_growth, correction = np.log1p(y / size), y / size / total / 12
+        series = (total - 0.5) * log_growth - y - correction
+        series_slope = y - size * log_growth - y / (2 * total) - correction * (1 + size / total)
         is_large = size > 2000
-        value = np.where(is_large, series, direct) - gammaln(y + 1)
-        return value, np.where(is_large, series_slope, direct_slope)[:, None]
+        extra_slope = np.where(is_large, series_slope, direct_slope) * self._log_slope(extra)
+        return np.where(is_large, series, direct) - gammaln(y + 1), extra_slope[:, None]
 
     def curvature(self, eta: Array, extra: Array, y: Array) -> Array:
-        mean, dispersion = np.exp(eta), np.exp(extra)
+        mean, dispersion = np.exp(eta), self.dispersion(extra)
         return (mean * (1 + dispersion * y) / np.square(1 + dispersion * mean))[None]
+
+
+class Residuals(Family):
+    """Residuals eta under `noise`, with `extra` = log s². y plays no part.
+
+    `floor` is a squared residual that every row is charged as a normal one, so that s cannot
+    fall below rounding.
+    """
+
+    n_extra = 1
+
+    def __init__(self, noise: Noise, floor: float) -> None:
+        self.noise, self.floor = noise, floor
+
+    def kernel(self, eta: Array, extra: Array, y: Array) -> tuple[Array, Array, Array]:
+        precision = np.exp(-extra / 2)[:, None]
+        z = eta * precision
+        pull = self.noise.weight(z) * z
+        return -self.noise.loss(z[:, 0]), pull * -precision, pull * z / 2
+
+    def base(self, extra: Array, y: Array) -> tuple[Array, Array]:
+        charge = np.broadcast_to(self.floor * np.exp(-extra) / 2, (len(extra), len(y)))
+        return self.noise.log_constant - extra / 2 - charge, charge[:, None] - 0.5
+
+    def curvature(self, eta: Array, extra: Array, y: Array) -> Array:
+        return (self.noise.curvature(eta * np.exp(-extra / 2)) * np.exp(-extra))[None]

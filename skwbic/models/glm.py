@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
-from scipy.special import expit, log_expit
 
 from skwbic import priors
 from skwbic.exceptions import UndefinedCriterionError
@@ -15,7 +14,7 @@ from skwbic.models.families import Family
 from skwbic.models.least_squares import LeastSquares
 from skwbic.models.likelihood import LinearLikelihood, check_size, design_of
 from skwbic.models.linear_priors import ReducedPrior, reduce_prior
-from skwbic.models.newton import ascend, laplace_fit
+from skwbic.models.newton import ascend, laplace_fit, log_density_of, summit
 from skwbic.models.polynomial import count_slopes
 from skwbic.models.rows import blocks, merge_repeats
 
@@ -28,7 +27,7 @@ class GeneralisedLinear(SampledModel):
     """A `Family` whose predictors are polynomials in X, plus an `offset` a row.
 
     The coordinates are orthonormal on the data and independent normals under the prior. A
-    family's extra parameter is the log of a dispersion a, with a / (1 + a) uniform.
+    family's extra parameters are standard normal.
     """
 
     def __init__(
@@ -53,7 +52,7 @@ class GeneralisedLinear(SampledModel):
             raise ValueError("degree=0 with fit_intercept=False leaves nothing to fit.")
         check_size(len(y), n_terms, family.n_predictors)
 
-        self._rows = y, offset, counts
+        self._rows, self.n_distinct = (y, offset, counts), len(y)
         guess = self._first_guess(y) - offset
         fit = LeastSquares(self._X, guess, counts, None, degree, intercept=intercept)
         self.basis, self.rank = fit.basis, fit.rank
@@ -68,8 +67,8 @@ class GeneralisedLinear(SampledModel):
 
         variances, start = np.ones(width), np.zeros(width)
         variances[: self.rank], start[: self.rank] = self._prior.variances, self._prior.projection
-        self._precisions = np.tile(1 / variances, family.n_predictors)
-        self._start = np.r_[np.tile(start, family.n_predictors), np.zeros(family.n_extra)]
+        self._precisions = np.r_[np.tile(1 / variances, family.n_predictors), [1] * family.n_extra]
+        self._start = np.r_[np.tile(start, family.n_predictors), [0] * family.n_extra]
 
     @abstractmethod
     def _first_guess(self, y: Array) -> Array:
@@ -102,37 +101,27 @@ class GeneralisedLinear(SampledModel):
     def _likelihood(self) -> LinearLikelihood:
         return self._likelihood_of(self._X, *self._rows)
 
-    def _prior_and_gradient(self, theta: Array) -> tuple[Array, Array]:
-        coefficients, extra = np.split(theta, [len(self._precisions)], axis=1)
-        pull = -self._precisions * coefficients
-        value = (np.log(self._precisions / (2 * np.pi)) + pull * coefficients).sum(axis=1) / 2
-        if not extra.size:
-            return value, pull
-        value += (log_expit(extra) + log_expit(-extra)).sum(axis=1)
-        return value, np.hstack([pull, 1 - 2 * expit(extra)])
-
     def log_prior(self, theta: Array) -> Array:
-        return self._prior_and_gradient(theta)[0]
+        precisions = self._precisions
+        return (np.log(precisions / (2 * np.pi)).sum() - np.square(theta) @ precisions) / 2
 
     def log_likelihood(self, theta: Array) -> Array:
         return self._likelihood(theta)[0]
 
     def evaluate(self, theta: Array, beta: float) -> Evaluation:
-        log_prior, pull = self._prior_and_gradient(theta)
         log_likelihood, gradient = self._likelihood(theta)
-        return Evaluation(log_prior + beta * log_likelihood, log_likelihood, pull + beta * gradient)
+        log_density = self.log_prior(theta) + beta * log_likelihood
+        return Evaluation(log_density, log_likelihood, beta * gradient - self._precisions * theta)
 
     def laplace(self, beta: float) -> Gaussian:
         """Return the normal approximation at the mode of prior x L**beta."""
 
-        def objective(theta: Array) -> tuple[Array, Array]:
-            found = self.evaluate(theta, beta)
-            return found.log_density, np.asarray(found.gradient)
-
         def curvature(point: Array) -> Array:
-            return beta * self._likelihood.curvature(point) + np.diag(self._precisions)
+            corner = beta * self._likelihood.curvature(point)
+            return corner + np.diag(self._precisions[: len(corner)])
 
-        return laplace_fit(ascend(objective, curvature, self._start))
+        mode = summit(ascend(log_density_of(self, beta), curvature, self._start))
+        return laplace_fit(mode, self._precisions)
 
     def maximum(self) -> Maximum:
         if isinstance(self._supremum, str):
@@ -176,7 +165,8 @@ class GeneralisedLinear(SampledModel):
         return self._likelihood_of(X, y, offset, self.weights[rows]).pointwise(theta)
 
     def _coefficients(self, theta: Array) -> Array:
-        return theta[:, : len(self._precisions)].reshape(len(theta), self.family.n_predictors, -1)
+        coefficients = theta[:, : self.n_dim - self.family.n_extra]
+        return coefficients.reshape(len(theta), self.family.n_predictors, -1)
 
     def _in_basis(self, theta: Array) -> Array:
         return self._centre + self._coefficients(theta) @ self._prior.to_basis.T

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skwbic.models.base import Array, Gaussian
+from skwbic.models.base import Array, Gaussian, Target
 
 MAX_ITERATIONS = 500
 DIFFERENCE = 1e-4
@@ -27,6 +27,16 @@ Objective = Callable[[Array], tuple[Array, Array]]
 """Takes points, one a row, and returns their values and gradients."""
 
 
+def log_density_of(target: Target, beta: float) -> Objective:
+    """Return log(prior x L**beta) as an objective."""
+
+    def objective(theta: Array) -> tuple[Array, Array]:
+        found = target.evaluate(theta, beta)
+        return found.log_density, np.asarray(found.gradient)
+
+    return objective
+
+
 def inverse_root(precision: Array) -> Array:
     """Return a root of the inverse of `precision`, with any negative curvature made positive."""
     size = np.sqrt(np.abs(precision.diagonal())) + 1e-150
@@ -43,7 +53,7 @@ def inverse_root(precision: Array) -> Array:
 def bordered(corner: Array, objective: Objective, point: Array) -> Array:
     """Extend minus the Hessian from its leading `corner` to the last few coordinates.
 
-    These are logs of scales, so differences of the gradient over a fixed step are accurate.
+    These set scales and have no units, so differences of the gradient over a fixed step are accurate.
     """
     known = len(corner)
     if known == len(point):
@@ -74,7 +84,7 @@ def ascend(
         white = gradient @ scale
         step = scale @ white
         yield Iterate(point, value, scale, step, float(white @ white) / 2)
-        # The log of a scale can have no curvature far from its maximum.
+        # Far from the maximum, a coordinate that sets a scale can have no curvature.
         step = step / max(1.0, np.abs(step[len(corner) :]).max(initial=0.0) / 2)
         for shrinkage in 0.5 ** np.arange(60):
             trial = point + shrinkage * step
@@ -88,7 +98,7 @@ def ascend(
         point, value, gradient = trial, trial_value, trial_gradient
 
 
-def summit(iterates: Iterator[Iterate], tolerance: float) -> Iterate:
+def summit(iterates: Iterator[Iterate], tolerance: float = 1e-3) -> Iterate:
     """Return the first iterate that has less than `tolerance` left to gain, or else the last."""
     for found in iterates:
         if found.gain < tolerance:
@@ -96,7 +106,11 @@ def summit(iterates: Iterator[Iterate], tolerance: float) -> Iterate:
     return found
 
 
-def laplace_fit(iterates: Iterator[Iterate]) -> Gaussian:
-    """Return the normal approximation at the maximum of a log density."""
-    found = summit(iterates, 1e-3)
-    return Gaussian(found.point + found.step, found.scale)
+def laplace_fit(found: Iterate, precisions: Array) -> Gaussian:
+    """Return the normal approximation at the maximum of a log posterior.
+
+    Its axes also diagonalise the prior, whose leading coordinates have these `precisions`, so
+    that log L is nearly a sum of quadratics along them. They are sorted by the prior's share.
+    """
+    root = np.sqrt(precisions)[:, None] * found.scale[: len(precisions)]
+    return Gaussian(found.point + found.step, found.scale @ np.linalg.eigh(root.T @ root)[1])

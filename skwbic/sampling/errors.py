@@ -8,6 +8,8 @@ from skwbic.sampling.base import Measurement
 
 ROUNDING = 1e-11
 """The relative error of a sum of many log densities; no estimate claims to beat it."""
+LEAST_OVERLAP = 5.0
+"""The draws that the ends of a bridge must share for its error to be estimated."""
 
 
 def mean_of_groups(estimates: Array) -> Measurement:
@@ -22,13 +24,29 @@ def mean_of_groups(estimates: Array) -> Measurement:
     return Measurement(mean, float(max(error, ROUNDING * max(abs(mean), 1.0))))
 
 
-def stein_controls(coords: Array, gradient: Array) -> Array:
+def stein_controls(coords: Array, gradient: Array, limit: int | None = None) -> Array:
     """Return functions whose mean is zero under the density whose log has this `gradient`.
 
     They cancel any function that is a sum of quadratics in single coordinates, if the
-    density is normal and `coords` are whitened (Mira, Solgi and Imparato, 2013).
+    density is normal and `coords` are whitened (Mira, Solgi and Imparato, 2013). To number no
+    more than `limit`, the quadratic ones of neighbouring coordinates are pooled, and at last
+    the linear ones are left out.
     """
-    return np.concatenate([gradient, coords * gradient + 1], axis=-1)
+    n_dim, quadratic = coords.shape[-1], coords * gradient + 1
+    if limit is None or limit >= 2 * n_dim:
+        return np.concatenate([gradient, quadratic], axis=-1)
+    linear = gradient if limit > 1.25 * n_dim else gradient[..., :0]
+    n_pools = min(max(limit - linear.shape[-1], 1), n_dim)
+    pooled = np.add.reduceat(quadratic, np.arange(n_pools) * n_dim // n_pools, axis=-1)
+    return np.concatenate([linear, pooled], axis=-1)
+
+
+def stein_residuals(white: Array, gradient: Array) -> Array:
+    """Return the draws `white`, each coordinate less what its zero-mean `gradient` explains."""
+    centred = white - white.mean(axis=0)
+    return white - gradient * (centred * gradient).sum(axis=0) / (
+        np.square(gradient).sum(axis=0) + 1e-300
+    )
 
 
 def controlled(values: Array, controls: Array) -> Array:
@@ -66,4 +84,7 @@ def bridge(chain_ratios: Array, proposal_ratios: Array) -> Measurement:
         if abs(change) < 1e-5:
             break
     error = mean_of_groups(outward / outward.mean() - inward / inward.mean()).error
+    if outward.sum() * len(chain_ratios) < LEAST_OVERLAP:
+        # All that is known is that the answer lies between the two sets of ratios.
+        error = max(error, float(np.median(chain_ratios) - np.median(proposal_ratios)) / 4)
     return Measurement(estimate, max(error, ROUNDING * abs(estimate)))

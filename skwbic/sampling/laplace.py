@@ -2,113 +2,153 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import islice
 
 import numpy as np
 
 from skwbic.models.base import Array, Gaussian, RegularTarget
-from skwbic.sampling.base import Measurement, Quantity, Sampler, Settings
+from skwbic.sampling.adaptive import AdaptiveChains
+from skwbic.sampling.base import VARIANCE_TOLERANCE, Measurement, Quantity, Sampler, Settings
+from skwbic.sampling.bridging import Bridge
 from skwbic.sampling.ensemble import (
     CONDITIONAL_VARIANCE,
     GRADIENT,
     LOG_LIKELIHOOD,
-    ArrayMove,
     Tempered,
     Walkers,
-    stack,
-    walk,
 )
-from skwbic.sampling.errors import bridge, controlled, mean_of_groups, stein_controls
-from skwbic.sampling.moves import HamiltonianMove, IndependenceMove, StudentT
+from skwbic.sampling.errors import controlled, mean_of_groups, stein_controls, stein_residuals
+from skwbic.sampling.sketch import condense
 
-MAX_STEPS = 4096
+MAX_STEPS = 8192
 FIRST_STEPS = 4
-TRIES = 3
-"""The draws from which each walker picks its start."""
-GOOD_EFFICIENCY = 0.5
-"""The share of effective draws above which independent proposals beat trajectories."""
+MAX_HELD = 2**22
+"""The coordinates of a chain that are held at once."""
+DRAWS_PER_CONTROL = 8
+SKETCH_ERROR = 0.01
+"""The error aimed at in a posterior mean, in posterior standard deviations."""
+MAX_SKETCH_DRAWS = 4096
 
 
 class LaplaceSampler(Sampler):
-    """The sampler for a smooth posterior of one mode."""
+    """The sampler for a smooth posterior of one mode, or of a few that the target's `modes` lists.
 
-    def __init__(self, target: RegularTarget, settings: Settings) -> None:
+    `n_rows` is the number of rows that the target visits for each walker. With few, a step costs
+    the same for any ensemble; with many, the smallest one that gives an error is best.
+    """
+
+    def __init__(self, target: RegularTarget, settings: Settings, n_rows: int = 1) -> None:
         super().__init__(settings)
-        self.target = target
-        self.n_walkers = settings.n_walkers or max(128, 4 * target.n_dim)
+        self.target, self.n_rows = target, n_rows
+        pairs = min(max(2**13 // n_rows, target.n_dim // 2, 8), 64)
+        self.n_walkers = settings.n_walkers or 2 * pairs
+        self._modes: dict[float, list[Gaussian]] = {}
 
     def refinements(self, quantity: Quantity, beta: float) -> Iterator[Measurement]:
-        rng = self.settings.rng(0)
-        density = Tempered(self.target, beta)
-        proposal, steps = self._start(density, self.n_walkers, rng)
+        chains = self._start(beta, self.settings.rng(0))
+        is_evidence = quantity is Quantity.LOG_EVIDENCE
+        gauge = Bridge(chains) if is_evidence else MomentGauge(chains, quantity)
         max_steps = self.settings.max_steps or MAX_STEPS
-        taken: list[Walkers] = []
-        n_steps = FIRST_STEPS
-        while len(taken) < max_steps:
-            taken += islice(steps, min(n_steps, max_steps) - len(taken))
-            chain = stack(taken[len(taken) // 8 :])
-            if quantity is Quantity.LOG_EVIDENCE:
-                rivals = [density.at(proposal.draw(self.n_walkers, rng)) for _ in chain.coords]
-                found = bridge(proposal.log_ratio(chain), proposal.log_ratio(stack(rivals)))
-            else:
-                found = _moment(quantity, chain, proposal, beta)
+        taken, n_steps = 0, FIRST_STEPS
+        while taken < max_steps:
+            if taken + 2 * n_steps > max_steps:
+                n_steps = max_steps - taken
+            found = gauge.measure(self._batches(n_steps))
             yield found
-            growth = 1.2 * (found.error / self.settings.tol) ** 2
-            n_steps = int(np.ceil(n_steps * np.clip(growth, 1.5, 4)))
+            taken += n_steps
+            tol = self.settings.tol
+            if quantity is Quantity.LEARNING_COEFFICIENT:
+                tol = max(tol, VARIANCE_TOLERANCE * found.value)
+            growth = min(max(1.2 * (found.error / tol) ** 2, 1.5), 4)
+            n_steps = int(np.ceil(growth * n_steps if is_evidence else (growth - 1) * taken))
 
     def draw(self, size: int, beta: float, rng: np.random.Generator) -> Array:
-        _, steps = self._start(Tempered(self.target, beta), self.n_walkers, rng)
-        thinned = islice(steps, 1, 2 * -(-size // self.n_walkers), 2)
-        return np.concatenate([step.coords for step in thinned])[:size]
+        chains = self._settled(beta, rng)
+        batches = self._batches(2 * -(-size // self.n_walkers))
+        coords = np.concatenate([chains.advance(n_steps).coords for n_steps in batches])
+        return coords[1::2].reshape(-1, self.target.n_dim)[:size]
 
     @cached_property
     def sketch(self) -> Array:
-        """A few draws from the posterior, moved to have its mean and covariance."""
-        return self.draw(256, 1.0, self.settings.rng(1))
+        """Points, one a row, whose average of a smooth function is the posterior's.
 
-    def _start(
-        self, density: Tempered, n_walkers: int, rng: np.random.Generator
-    ) -> tuple[StudentT, Iterator[Walkers]]:
-        """Return a distribution close to the target, and emcee's steps after the burn-in."""
-        proposal = StudentT(self.target.laplace(density.beta))
-        pilot = density.at(proposal.draw(TRIES * n_walkers, rng))
-        log_ratio = proposal.log_ratio(pilot)
-        picks = (log_ratio + rng.gumbel(size=len(log_ratio))).reshape(TRIES, -1).argmax(axis=0)
-        walkers = pilot.take(picks * n_walkers + np.arange(n_walkers))
-        weights = np.exp(log_ratio - log_ratio.max())
-        move: ArrayMove = IndependenceMove(proposal)
-        if weights.mean() ** 2 < GOOD_EFFICIENCY * np.square(weights).mean():
-            proposal, move, walkers = _tune_trajectories(density, proposal.fit, walkers, rng)
-        return proposal, islice(walk(density, walkers, move, rng), 2, None)
+        Much data leave little room for curvature within the posterior, so fewer points do.
+        """
+        n_dim = self.target.n_dim
+        size = max(3 * n_dim, min(max(2**20 // self.n_rows, 32), 256))
+        chains = self._settled(1.0, self.settings.rng(1))
+        chain = chains.advance(-(-2 * size // self.n_walkers))
+        white, gradient = (
+            part.reshape(-1, n_dim) for part in chains.whitened(chain, chains.proposal)
+        )
+        noise = stein_residuals(white, gradient).var(axis=0).mean()
+        wanted = min(noise / SKETCH_ERROR**2, MAX_SKETCH_DRAWS)
+        if wanted > len(white):
+            chain = _join(chain, chains.advance(int(wanted - len(white)) // self.n_walkers + 1))
+        gradient = chain.records[..., GRADIENT]
+        return condense(chain.coords.reshape(-1, n_dim), gradient.reshape(-1, n_dim), size)
+
+    def _start(self, beta: float, rng: np.random.Generator) -> AdaptiveChains:
+        target = self.target
+        if beta not in self._modes:
+            found = target.modes(beta) if hasattr(target, "modes") else [target.laplace(beta)]
+            self._modes[beta] = found
+        return AdaptiveChains(Tempered(target, beta), self._modes[beta], self.n_walkers, rng)
+
+    def _settled(self, beta: float, rng: np.random.Generator) -> AdaptiveChains:
+        """Return chains with a longer burn-in, for draws that no error estimate watches over."""
+        chains = self._start(beta, rng)
+        for n_steps in (4, 8, 16) if chains.is_hard else (2,):
+            chains.advance(n_steps)
+        return chains
+
+    def _batches(self, n_steps: int) -> list[int]:
+        """Split steps into even batches that fit in memory."""
+        count = min(-(-n_steps * self.n_walkers * self.target.n_dim // MAX_HELD), n_steps)
+        return [(n_steps + i) // count for i in range(count)]
 
 
-def _tune_trajectories(
-    density: Tempered, fit: Gaussian, walkers: Walkers, rng: np.random.Generator
-) -> tuple[StudentT, ArrayMove, Walkers]:
-    """Burn in with Hamiltonian moves, while learning the covariance and the step size."""
-    n_dim = len(fit.mean)
-    step_size = n_dim**-0.25
-    for stage in range(7):
-        move = HamiltonianMove(fit.scale, step_size, min(int(np.ceil(1.6 / step_size)), 32))
-        if stage == 6:
-            break
-        chain = stack(list(islice(walk(density, walkers, move, rng), 4)))
-        walkers = chain.take(-1)
-        step_size *= np.exp(1.5 * (move.n_accepted / move.n_proposed - 0.8))
-        white = StudentT(fit).whiten(chain.coords.reshape(-1, n_dim))
-        trust = len(white) / (len(white) + 10 * n_dim)
-        covariance = trust * np.cov(white.T) + (1 - trust) * np.eye(n_dim)
-        fit = Gaussian(chain.coords.mean(axis=(0, 1)), fit.scale @ np.linalg.cholesky(covariance))
-    return StudentT(fit), move, walkers
+def _join(first: Walkers, second: Walkers) -> Walkers:
+    return Walkers(*map(np.concatenate, zip(first, second, strict=True)))
 
 
-def _moment(quantity: Quantity, chain: Walkers, proposal: StudentT, beta: float) -> Measurement:
-    """Estimate the mean of log L, or beta² times its variance."""
-    gradient = chain.records[..., GRADIENT] @ proposal.fit.scale
-    controls = stein_controls(proposal.whiten(chain.coords), gradient)
-    log_likelihood = chain.records[..., LOG_LIKELIHOOD]
-    mean = mean_of_groups(controlled(log_likelihood, controls).mean(axis=0))
-    if quantity is Quantity.MEAN:
-        return mean
-    squares = np.square(log_likelihood - mean.value) + chain.records[..., CONDITIONAL_VARIANCE]
-    return mean_of_groups(beta**2 * controlled(squares, controls).mean(axis=0))
+class MomentGauge:
+    """Measures the mean of log L, or beta² times its variance, along growing chains."""
+
+    def __init__(self, chains: AdaptiveChains, quantity: Quantity) -> None:
+        self.chains, self.quantity = chains, quantity
+        self._held: Walkers | None = None
+        self._released: list[Array] = []
+
+    def measure(self, batches: list[int]) -> Measurement:
+        """Run batches of steps, and estimate from all but the start of the whole run."""
+        for n_steps in batches:
+            chain = self.chains.advance(n_steps)
+            if self._held is not None and self._held.coords.size + chain.coords.size > MAX_HELD:
+                self._released.append(self._values(self._held))
+                self._held = None
+            self._held = chain if self._held is None else _join(self._held, chain)
+        assert self._held is not None
+        values = np.concatenate([*self._released, self._values(self._held)])
+        values = values[len(values) // 8 :]
+        found = mean_of_groups(values.mean(axis=0))
+        half = len(values) // 2
+        if half:
+            drift = mean_of_groups(values[half:].mean(axis=0) - values[:half].mean(axis=0))
+            if abs(drift.value) > 3 * max(drift.error, found.error):
+                return Measurement(
+                    found.value, abs(drift.value), "The chains still drift; raise max_steps."
+                )
+        return found
+
+    def _values(self, chain: Walkers) -> Array:
+        """Return an estimate from each step and walker."""
+        log_likelihood = chain.records[..., LOG_LIKELIHOOD]
+        white, gradient = self.chains.whitened(chain, self.chains.laplace)
+        controls = stein_controls(white, gradient, log_likelihood.size // DRAWS_PER_CONTROL)
+        values = controlled(log_likelihood, controls)
+        if self.quantity is Quantity.MEAN:
+            return values
+        squares = (
+            np.square(log_likelihood - values.mean()) + chain.records[..., CONDITIONAL_VARIANCE]
+        )
+        return self.chains.density.beta**2 * controlled(squares, controls)

@@ -1,7 +1,9 @@
 """Moves for smooth targets. Each walker moves alone, so walkers are independent chains."""
 
+from collections.abc import Sequence
 from typing import Any
 
+import emcee
 import numpy as np
 from scipy.special import gammaln
 
@@ -37,11 +39,20 @@ class StudentT:
             self.fit.mean + stretch * random.standard_normal((size, self.n_dim)) @ self.fit.scale.T
         )
 
+    def log_pdf(self, coords: Array) -> Array:
+        """Return the log density."""
+        radius = np.square(self.whiten(coords)).sum(axis=-1)
+        return self._log_constant - (self.df + self.n_dim) / 2 * np.log1p(radius / self.df)
+
+    def gradient(self, coords: Array) -> Array:
+        """Return the gradient of `log_pdf`."""
+        white = self.whiten(coords)
+        radius = np.square(white).sum(axis=-1, keepdims=True)
+        return -(self.df + self.n_dim) / (self.df + radius) * white @ self._whitener.T
+
     def log_ratio(self, walkers: Walkers) -> Array:
         """Return the log of the target's density over this one."""
-        radius = np.square(self.whiten(walkers.coords)).sum(axis=-1)
-        log_pdf = self._log_constant - (self.df + self.n_dim) / 2 * np.log1p(radius / self.df)
-        return walkers.records[..., LOG_DENSITY] - log_pdf
+        return walkers.records[..., LOG_DENSITY] - self.log_pdf(walkers.coords)
 
 
 class IndependenceMove(ArrayMove):
@@ -71,13 +82,59 @@ class HamiltonianMove(ArrayMove):
     ) -> tuple[Walkers, Array]:
         coords, records = current
         # A step of random length cannot resonate, and frees a walker where the target is stiff.
-        step = self.step_size * random.uniform(0.5, 1.3, (len(coords), 1))
+        step = self.step_size * 1.3 * np.sqrt(random.random_sample((len(coords), 1)))
         momentum = random.standard_normal(coords.shape)
         start = records[:, LOG_DENSITY] - np.square(momentum).sum(axis=1) / 2
+        kick = step / 2 * records[:, GRADIENT] @ self.scale
         for _ in range(self.n_leaps):
-            momentum += step / 2 * records[:, GRADIENT] @ self.scale
+            momentum += kick
             coords = coords + step * momentum @ self.scale.T
             records = density(coords)
-            momentum += step / 2 * records[:, GRADIENT] @ self.scale
+            kick = step / 2 * records[:, GRADIENT] @ self.scale
+            momentum += kick
         end = records[:, LOG_DENSITY] - np.square(momentum).sum(axis=1) / 2
         return Walkers(coords, records), end - start
+
+
+class ModeJump(ArrayMove):
+    """Carries a walker from the mode that claims it to the like place in another mode."""
+
+    def __init__(self, modes: Sequence[Gaussian]) -> None:
+        # Triangular scales give all modes like axes.
+        scales = [np.linalg.qr(mode.scale.T, mode="r").T for mode in modes]
+        self.modes = [
+            StudentT(Gaussian(mode.mean, scale * np.sign(scale.diagonal())))
+            for mode, scale in zip(modes, scales, strict=True)
+        ]
+        self._log_volumes = np.array([np.log(np.abs(scale.diagonal())).sum() for scale in scales])
+
+    def _claims(self, coords: Array) -> Array:
+        return np.argmax([mode.log_pdf(coords) for mode in self.modes], axis=0)
+
+    def suggest(
+        self, current: Walkers, density: Any, random: np.random.RandomState
+    ) -> tuple[Walkers, Array]:
+        size, count = len(current.coords), len(self.modes)
+        source, each = self._claims(current.coords), np.arange(size)
+        # Some stay, or else walkers would flip in step between two modes of equal mass.
+        goal = random.randint(count, size=size)
+        white = np.array([mode.whiten(current.coords) for mode in self.modes])[source, each]
+        coords = np.array([fit.mean + white @ fit.scale.T for fit in (m.fit for m in self.modes)])[
+            goal, each
+        ]
+        records = density(coords)
+        log_ratio = records[:, LOG_DENSITY] - current.records[:, LOG_DENSITY]
+        log_ratio += self._log_volumes[goal] - self._log_volumes[source]
+        return Walkers(coords, records), np.where(self._claims(coords) == goal, log_ratio, -np.inf)
+
+
+class InTurn(ArrayMove):
+    """Makes each of several moves in every step."""
+
+    def __init__(self, *moves: ArrayMove) -> None:
+        self.moves = moves
+
+    def propose(self, model: Any, state: emcee.State) -> tuple[emcee.State, Array]:
+        for move in self.moves:
+            state, accepted = move.propose(model, state)
+        return state, accepted

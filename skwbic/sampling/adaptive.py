@@ -1,0 +1,105 @@
+"""Independent chains on a smooth target, which choose and tune their own move."""
+
+from collections.abc import Sequence
+from itertools import islice
+
+import numpy as np
+
+from skwbic.models.base import Array, Gaussian
+from skwbic.sampling.ensemble import GRADIENT, ArrayMove, Tempered, Walkers, stack, walk
+from skwbic.sampling.errors import stein_residuals
+from skwbic.sampling.moves import HamiltonianMove, IndependenceMove, InTurn, ModeJump, StudentT
+
+TRIES = 3
+"""The draws from which each walker picks its start."""
+GOOD_EFFICIENCY = 0.5
+"""The share of effective draws, or of accepted ones, above which independent proposals serve."""
+ACCEPTANCE = 0.8
+"""What trajectories are tuned to."""
+TRAJECTORY = 1.6
+"""A quarter of a period, after which a normal target has forgotten the start."""
+MAX_LEAPS = 32
+MAX_STAGES = 40
+
+
+class AdaptiveChains:
+    """Walkers that are burnt in from normal approximations at the `modes`, the chief one first.
+
+    They take independent proposals if there is one nearly normal mode, and else trajectories.
+    The move changes only between calls of `advance`.
+    """
+
+    def __init__(
+        self, density: Tempered, modes: Sequence[Gaussian], n_walkers: int, rng: np.random.Generator
+    ) -> None:
+        self.density, self.rng, laplace = density, rng, modes[0]
+        self._jump = ModeJump(modes) if len(modes) > 1 else None
+        self.laplace = self.proposal = StudentT(laplace)
+        self.step_size = len(laplace.mean) ** -0.25
+        pilot = density.at(self.proposal.draw(TRIES * n_walkers, rng))
+        log_ratio = self.proposal.log_ratio(pilot)
+        keys = log_ratio + rng.gumbel(size=len(log_ratio))
+        weights = np.exp(log_ratio - log_ratio.max())
+        efficiency = weights.mean() ** 2 / np.square(weights).mean()
+        self.is_hard = len(modes) > 1 or efficiency < GOOD_EFFICIENCY
+        if self.is_hard:
+            self.walkers = pilot.take(np.sort(np.argsort(keys)[-n_walkers:]))
+            if self._jump:
+                self.walkers = next(islice(walk(density, self.walkers, self._jump, rng), 20, None))
+            self._burn_in()
+        else:
+            picks = keys.reshape(TRIES, -1).argmax(axis=0)
+            self.walkers = pilot.take(picks * n_walkers + np.arange(n_walkers))
+            # The mean of a skewed target lies off its mode, and proposals do better from there.
+            shift = stein_residuals(*self.whitened(self.walkers, self.laplace)).mean(axis=0)
+            self.proposal = StudentT(laplace._replace(mean=laplace.mean + laplace.scale @ shift))
+            self.advance(2)
+
+    def _burn_in(self) -> None:
+        for stage in range(MAX_STAGES):
+            chain = self.advance(2)
+            # The mean of u . grad log p + n_dim is 0 once the walkers have spread as they should.
+            white, gradient = self.whitened(chain, self.proposal)
+            balance = (white * gradient + 1).sum(axis=-1).mean(axis=0)
+            is_spread = balance.mean() ** 2 * len(balance) < 4 * balance.var()
+            if stage and is_spread and self.acceptance > ACCEPTANCE - 0.15:
+                return
+
+    def trajectories(self) -> HamiltonianMove:
+        """Return the Hamiltonian move as it is now tuned."""
+        n_leaps = min(int(np.ceil(TRAJECTORY / self.step_size)), MAX_LEAPS)
+        return HamiltonianMove(self.proposal.fit.scale, self.step_size, n_leaps)
+
+    def advance(self, n_steps: int) -> Walkers:
+        """Return the chain of the next steps of emcee, and learn from it."""
+        move: ArrayMove = self.trajectories() if self.is_hard else IndependenceMove(self.proposal)
+        moves = InTurn(self._jump, move) if self._jump else move
+        chain = stack(list(islice(walk(self.density, self.walkers, moves, self.rng), n_steps)))
+        self.walkers = chain.take(-1)
+        self.acceptance = move.n_accepted / move.n_proposed
+        if self.is_hard:
+            self.step_size = min(self.step_size * np.exp(1.5 * (self.acceptance - ACCEPTANCE)), 1.2)
+            self.proposal = StudentT(self._refit(chain))
+        self.is_hard |= self.acceptance < GOOD_EFFICIENCY
+        return chain
+
+    @staticmethod
+    def whitened(chain: Walkers, frame: StudentT) -> tuple[Array, Array]:
+        """Return the positions and gradients in the coordinates in which `frame` is standard."""
+        return frame.whiten(chain.coords), chain.records[..., GRADIENT] @ frame.fit.scale
+
+    def _refit(self, chain: Walkers) -> Gaussian:
+        """Move the normal fit towards the one that best matches the draws and their gradients.
+
+        That is the geometric mean of the draws' covariance and the inverse of the gradients',
+        which has no sampling error if the target is normal.
+        """
+        fit, n_dim = self.proposal.fit, self.proposal.n_dim
+        white, gradient = (part.reshape(-1, n_dim) for part in self.whitened(chain, self.proposal))
+        centre = stein_residuals(white, gradient).mean(axis=0)
+        white = white - white.mean(axis=0)
+        prior = (10 + n_dim) * np.eye(n_dim)
+        root = np.linalg.cholesky(white.T @ white + prior)
+        values, vectors = np.linalg.eigh(root.T @ (gradient.T @ gradient + prior) @ root)
+        scale = root @ vectors / values**0.25
+        return Gaussian(fit.mean + fit.scale @ centre, fit.scale @ scale)
