@@ -1,0 +1,78 @@
+"""Moves for mixtures. They treat all labels alike, and each walker moves alone."""
+
+from typing import Any
+
+import numpy as np
+
+from skwbic.models.base import Array
+from skwbic.models.mixture_families import Family, log_pdf
+from skwbic.models.mixture_likelihood import Components
+from skwbic.models.mixture_prior import MixturePrior
+from skwbic.sampling.ensemble import GRADIENT, LOG_DENSITY, ArrayMove, Walkers
+from skwbic.sampling.mixture_anchors import Anchors
+
+
+class ConjugateMove(ArrayMove):
+    """Redraws the weights, and the means or the precisions, given the rows' soft assignments.
+
+    Where clusters are far apart this is Gibbs sampling, at any beta. An empty component is
+    redrawn from the prior, and so is born wherever rows are poorly fitted.
+    """
+
+    def __init__(self, prior: MixturePrior, part: str) -> None:
+        self.prior, self.part = prior, part
+
+    def suggest(
+        self, current: Walkers, density: Any, random: np.random.RandomState
+    ) -> tuple[Walkers, Array]:
+        old = self.prior.layout.unpack(current.coords)
+        before = getattr(old, self.part)
+        # Where clusters overlap, the assignments overstate what is known; and in many dimensions,
+        # few proposals that change every component at once are accepted.
+        trust = np.minimum(random.uniform(0.5, 1.5, (len(before), 1)), 1.0)
+        ranks = random.uniform(size=before.shape[:2])
+        share = np.maximum(ranks.min(axis=1), random.uniform(0, 2, len(ranks)))
+        is_redrawn = ranks <= share[:, None]
+
+        weights, forward = self._conditionals(old, trust * current.records[:, GRADIENT])
+        mask = is_redrawn.reshape(is_redrawn.shape + (1,) * (before.ndim - 2))
+        after = np.where(mask, forward.draw(random), before)
+        new = old._replace(log_weights=weights.draw(random), **{self.part: after})
+        log_ratio = np.zeros(len(before))
+        if self.part == "means":
+            typical = self.prior.typical_given(old.precisions)
+            new = new._replace(typical=typical.draw(random))
+            log_ratio += typical.log_pdf(old.typical) - typical.log_pdf(new.typical)
+        coords = new.pack()
+        records = density(coords)
+
+        weights_back, back = self._conditionals(old, trust * records[:, GRADIENT])
+        log_ratio += records[:, LOG_DENSITY] - current.records[:, LOG_DENSITY]
+        log_ratio += log_pdf(weights_back, old.log_weights).sum(1)
+        log_ratio -= log_pdf(weights, new.log_weights).sum(1)
+        log_ratio += (log_pdf(back, before) - log_pdf(forward, after)).sum(1, where=is_redrawn)
+        return Walkers(coords, records), log_ratio
+
+    def _conditionals(self, fixed: Components, totals: Array) -> tuple[Family, Family]:
+        prior, statistics = self.prior, self.prior.layout.statistics(totals)
+        weights = prior.weights_given(statistics)
+        if self.part == "means":
+            return weights, prior.means_given(statistics, fixed.precisions)
+        return weights, prior.precisions_given(statistics, fixed.means, fixed.typical)
+
+
+class JumpMove(ArrayMove):
+    """Proposes from `anchors`, wherever the walker is, and so crosses between modes.
+
+    The walkers that gave the anchors are `resting`: a proposal must not depend on who makes it.
+    """
+
+    def __init__(self, anchors: Anchors, resting: slice) -> None:
+        self.anchors, self.resting = anchors, resting
+
+    def suggest(
+        self, current: Walkers, density: Any, random: np.random.RandomState
+    ) -> tuple[Walkers, Array]:
+        proposed, log_ratio = self.anchors.draw(len(current.coords), density, random)
+        log_ratio[self.resting] = -np.inf
+        return proposed, log_ratio - self.anchors.log_ratio(current, random)
