@@ -53,7 +53,7 @@ def inverse_root(precision: Array) -> Array:
 def bordered(corner: Array, objective: Objective, point: Array) -> Array:
     """Extend minus the Hessian from its leading `corner` to the last few coordinates.
 
-    These set scales and have no units, so differences of the gradient over a fixed step are accurate.
+    These have no units, so differences of the gradient over a fixed step are accurate.
     """
     known = len(corner)
     if known == len(point):
@@ -98,7 +98,7 @@ def ascend(
         point, value, gradient = trial, trial_value, trial_gradient
 
 
-def summit(iterates: Iterator[Iterate], tolerance: float = 1e-3) -> Iterate:
+def summit(iterates: Iterator[Iterate], tolerance: float = 0.01) -> Iterate:
     """Return the first iterate that has less than `tolerance` left to gain, or else the last."""
     for found in iterates:
         if found.gain < tolerance:

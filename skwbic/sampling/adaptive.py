@@ -53,16 +53,16 @@ class AdaptiveChains:
             # The mean of a skewed target lies off its mode, and proposals do better from there.
             shift = stein_residuals(*self.whitened(self.walkers, self.laplace)).mean(axis=0)
             self.proposal = StudentT(laplace._replace(mean=laplace.mean + laplace.scale @ shift))
-            self.advance(2)
+            self.advance(1 if efficiency > (1 + GOOD_EFFICIENCY) / 2 else 2)
 
     def _burn_in(self) -> None:
-        for stage in range(MAX_STAGES):
+        for _ in range(MAX_STAGES):
             chain = self.advance(2)
             # The mean of u . grad log p + n_dim is 0 once the walkers have spread as they should.
             white, gradient = self.whitened(chain, self.proposal)
             balance = (white * gradient + 1).sum(axis=-1).mean(axis=0)
             is_spread = balance.mean() ** 2 * len(balance) < 4 * balance.var()
-            if stage and is_spread and self.acceptance > ACCEPTANCE - 0.15:
+            if is_spread and self.acceptance > ACCEPTANCE - 0.15:
                 return
 
     def trajectories(self) -> HamiltonianMove:

@@ -1,6 +1,6 @@
 """The evidence, by a bridge between a posterior and a distribution that is fitted to it."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,8 +16,9 @@ GOOD_GAP = 5.0
 MAX_RUNGS = 1024
 
 
-class Blend(NamedTuple):
-    """The targets from `proposal` at beta = 0 to `density` at 1. log L is the log of their ratio."""
+@dataclass
+class Blend:
+    """The targets from `proposal` at beta = 0 to `density` at 1. L is their ratio."""
 
     density: Tempered
     proposal: StudentT

@@ -21,6 +21,10 @@ from skwbic.sampling.sketch import condense
 
 MAX_STEPS = 8192
 FIRST_STEPS = 4
+LONG_TABLE = 2048
+"""With more rows, or with trajectories, steps are dear, and the first round takes half as many."""
+FEW_DRAWS = 48
+"""A run of about this many draws is apt to miss the tail of log L, so its error is widened."""
 MAX_HELD = 2**22
 """The coordinates of a chain that are held at once."""
 DRAWS_PER_CONTROL = 8
@@ -39,7 +43,7 @@ class LaplaceSampler(Sampler):
     def __init__(self, target: RegularTarget, settings: Settings, n_rows: int = 1) -> None:
         super().__init__(settings)
         self.target, self.n_rows = target, n_rows
-        pairs = min(max(2**13 // n_rows, target.n_dim // 2, 8), 64)
+        pairs = min(max(2**13 // n_rows, target.n_dim // 8, 8), 64)
         self.n_walkers = settings.n_walkers or 2 * pairs
         self._modes: dict[float, list[Gaussian]] = {}
 
@@ -48,7 +52,8 @@ class LaplaceSampler(Sampler):
         is_evidence = quantity is Quantity.LOG_EVIDENCE
         gauge = Bridge(chains) if is_evidence else MomentGauge(chains, quantity)
         max_steps = self.settings.max_steps or MAX_STEPS
-        taken, n_steps = 0, FIRST_STEPS
+        is_dear = chains.is_hard or self.n_rows > LONG_TABLE
+        taken, n_steps = 0, FIRST_STEPS // 2 if is_dear else FIRST_STEPS
         while taken < max_steps:
             if taken + 2 * n_steps > max_steps:
                 n_steps = max_steps - taken
@@ -130,7 +135,8 @@ class MomentGauge:
         assert self._held is not None
         values = np.concatenate([*self._released, self._values(self._held)])
         values = values[len(values) // 8 :]
-        found = mean_of_groups(values.mean(axis=0))
+        mean, error, _ = mean_of_groups(values.mean(axis=0))
+        found = Measurement(mean, error * np.sqrt(1 + FEW_DRAWS / values.size))
         half = len(values) // 2
         if half:
             drift = mean_of_groups(values[half:].mean(axis=0) - values[:half].mean(axis=0))

@@ -101,7 +101,7 @@ class ModeJump(ArrayMove):
 
     def __init__(self, modes: Sequence[Gaussian]) -> None:
         # Triangular scales give all modes like axes.
-        scales = [np.linalg.qr(mode.scale.T, mode="r").T for mode in modes]
+        scales = [np.linalg.qr(mode.scale.T)[1].T for mode in modes]
         self.modes = [
             StudentT(Gaussian(mode.mean, scale * np.sign(scale.diagonal())))
             for mode, scale in zip(modes, scales, strict=True)
