@@ -65,6 +65,9 @@ class UnitInformation(Prior):
 class Normal(Prior):
     """Independent normals on the raw coefficients; p(s²) ~ 1/s² where s² is unknown.
 
+    In reduced-rank regression it applies to the entries of both factors, with one scale and
+    mean 0; the intercepts stay flat.
+
     Parameters
     ----------
     scale : float or array-like
@@ -116,12 +119,16 @@ class UnitNormal(Prior):
 
 
 class FactorNormal(Prior):
-    """The default for reduced rank: normal factors on whitened X and standardised Y.
+    """The default for reduced rank: free of the units and origin of each column of X and Y.
+
+    On whitened X and standardised Y the coefficients are A B. The entries of A are
+    N(0, scale² / columns), counting X's independent columns, and those of B are N(0, 1).
+    The intercepts are flat, and each output has its own noise variance, with p(s²) ~ 1/s².
 
     Parameters
     ----------
     scale : float, default=1.0
-        A factor on the standard deviation of the coefficients.
+        The typical signal of one factor, in standard deviations of an output.
     """
 
     def __init__(self, scale: float = 1.0) -> None:

@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skwbic.criteria.analysis import Analysis
 from skwbic.criteria.table import Estimate
+from skwbic.estimators.export import as_tree, check_size
 from skwbic.estimators.lifecycle import LazyAttributesMixin, draw_seed
 from skwbic.estimators.validation import Table, read_features
 from skwbic.exceptions import UndefinedCriterionError
@@ -91,6 +92,26 @@ class BayesEstimator(LazyAttributesMixin, BaseEstimator):
             The parameters by name, each with one row a draw.
         """
         return self._analysis.model.parameters(self._draw(n_draws, beta, random_state))
+
+    def to_arviz(self, n_draws: int = 4000, *, random_state: Any = None) -> Any:
+        """Return posterior draws and pointwise log-likelihoods for ArviZ. Needs `skwbic[arviz]`.
+
+        The draws are nearly independent, and form one chain. A row of weight 2 appears twice.
+
+        Parameters
+        ----------
+        n_draws : int, default=4000
+        random_state : int, RandomState or Generator, default=None
+            None uses the seed of the fit.
+
+        Returns
+        -------
+        xarray.DataTree
+            With the groups "posterior" and "log_likelihood".
+        """
+        check_size(self._model, whole(n_draws, "n_draws", minimum=1))
+        theta = self._draw(n_draws, 1.0, random_state)
+        return as_tree(self._model, theta, getattr(self, "term_names_", None))
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. `prior__scale` and the like apply to the default prior if it is None."""

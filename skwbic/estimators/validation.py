@@ -42,6 +42,13 @@ def frame_columns(X: Any) -> dict[Any, Any] | None:
     return {name: X[name] for name in X.columns} if hasattr(X, "columns") else None
 
 
+def count_rows(X: Any) -> int:
+    """Return the number of rows of X, in any form that an estimator accepts."""
+    if hasattr(X, "shape"):
+        return X.shape[0]
+    return len(X if hasattr(X, "__len__") else np.asarray(X))
+
+
 def holds_labels(column: Any) -> bool:
     """Whether a frame's column is categorical or text."""
     kind = str(column.dtype).lower()

@@ -46,7 +46,7 @@ class Evaluation(NamedTuple):
     log_likelihood: Array
     """log L, or its conditional mean where parameters have been integrated out."""
     gradient: Array | None = None
-    """Of `log_density`, shape (walkers, n_dim)."""
+    """Of `log_density`, in the coordinates that the model's moves use; a row a walker."""
     conditional_variance: Array | float = 0.0
     """The variance of log L over the parameters that have been integrated out."""
 

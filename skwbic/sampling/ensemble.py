@@ -33,7 +33,9 @@ class Tempered(NamedTuple):
         # Proposals stray where the arithmetic overflows; they are given zero density.
         with np.errstate(all="ignore"):
             found = self.target.evaluate(coords, self.beta)
-        records = np.empty((len(coords), 3 if found.gradient is None else 3 + coords.shape[1]))
+        records = np.empty(
+            (len(coords), 3 if found.gradient is None else 3 + found.gradient.shape[1])
+        )
         records[:, LOG_DENSITY] = found.log_density
         records[:, LOG_LIKELIHOOD] = found.log_likelihood
         records[:, CONDITIONAL_VARIANCE] = found.conditional_variance

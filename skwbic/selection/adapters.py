@@ -11,7 +11,7 @@ from sklearn.mixture import GaussianMixture
 from skwbic.criteria.analysis import Analysis
 from skwbic.estimators.logistic import BayesLogisticClassifier
 from skwbic.estimators.polynomial import BayesPolyRegressor
-from skwbic.estimators.validation import as_numbers, read_per_row
+from skwbic.estimators.validation import as_numbers, count_rows, read_per_row
 from skwbic.exceptions import UndefinedCriterionError
 from skwbic.models.base import Array, Maximum, Model
 from skwbic.sampling.base import Measurement, Settings
@@ -59,7 +59,7 @@ Adapted = tuple[Model, tuple[str, ...]]
 
 
 def _gaussian_mixture(fitted: Any, X: Array, y: None, weights: Array) -> Adapted:
-    log_likelihood = fitted.score(X) * len(X)
+    log_likelihood = fitted.score(X) * len(weights)
     n_parameters = round(fitted.aic(X) / 2 + log_likelihood)
     return Reported(weights, n_parameters, log_likelihood), PENALISED
 
@@ -130,7 +130,7 @@ def adapt(fitted: Any, X: Any, y: Any, sample_weight: Any) -> StockAnalysis:
             f"estimators or one of {', '.join(kind.__name__ for kind in ADAPTERS)}."
         )
     weights = 1.0 if sample_weight is None else sample_weight
-    weights = np.array(read_per_row(weights, np.shape(X)[0], "sample_weight", allow_zero=True))
+    weights = np.array(read_per_row(weights, count_rows(X), "sample_weight", allow_zero=True))
     model, offered = ADAPTERS[type(fitted)](fitted, X, y, weights)
     return StockAnalysis(model, owner, offered)
 

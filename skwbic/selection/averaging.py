@@ -94,7 +94,8 @@ class Committee(NamedTuple):
             )
             streams.append(map(BackTransformed, blocks, repeat(transform)) if transform else blocks)
         mixtures = (Average(self.weights, parts) for parts in zip(*streams, strict=True))
-        return intervals(mixtures, coverage)
+        outputs = final_step(self.members[0])._table_.y.shape[1:]
+        return intervals(mixtures, coverage).reshape(-1, *outputs, 2)
 
     def log_density(self, X: Any) -> Array:
         """Return the log of the mixture's density at each row."""

@@ -11,7 +11,7 @@ from sklearn.utils import get_tags
 from skwbic.criteria.analysis import Analysis, mallows_score, penalty
 from skwbic.criteria.threads import one_blas_thread
 from skwbic.estimators.base import BayesEstimator
-from skwbic.estimators.validation import as_numbers
+from skwbic.estimators.validation import as_numbers, count_rows
 from skwbic.exceptions import UndefinedCriterionError
 from skwbic.models.base import FLAT_INTERCEPT, Array
 from skwbic.sampling.base import Measurement
@@ -39,7 +39,7 @@ class Candidate:
             features = final_features(self.estimator, X)
             modelled = self.transform.forward(y) if self.transform else y
             self.analysis = adapt(self.final, features, modelled, sample_weight)
-            weights = np.ones(len(X)) if sample_weight is None else np.asarray(sample_weight)
+            weights = np.ones(count_rows(X)) if sample_weight is None else np.asarray(sample_weight)
             if get_tags(self.final).estimator_type == "density_estimator":
                 self.density_of = as_numbers(features)
         self.model = self.analysis.model
@@ -129,7 +129,7 @@ def _fit(entry: Entry, X: Any, y: Any, params: dict[str, Any]) -> Candidate:
 def was_fitted_to(estimator: Any, X: Any, y: Any) -> bool:
     """Whether X and y are the training rows of one of skwbic's estimators, wrapped or not."""
     final, transform = final_step(estimator), TargetTransform.of(estimator)
-    if not isinstance(final, BayesEstimator) or np.shape(X)[0] != len(final._table_.X):
+    if not isinstance(final, BayesEstimator) or count_rows(X) != len(final._table_.X):
         return False
     features, target = final._table_.X, final._training_target()
     # A transformer's fit_transform and transform may differ by rounding.

@@ -11,7 +11,7 @@ from sklearn.model_selection import BaseCrossValidator
 
 from skwbic.criteria.table import selection_criterion
 from skwbic.estimators.base import BayesEstimator
-from skwbic.estimators.validation import read_per_row
+from skwbic.estimators.validation import count_rows, read_per_row
 from skwbic.exceptions import CriterionWarning, UndefinedCriterionError
 from skwbic.models.base import Array
 from skwbic.selection.candidate import was_fitted_to
@@ -30,7 +30,7 @@ class FullData(BaseCrossValidator):
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Array, Array]]:
         """Yield the indices of all rows, as both the training and the test set."""
-        rows = np.arange(np.shape(X)[0])
+        rows = np.arange(count_rows(X))
         yield rows, rows
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:

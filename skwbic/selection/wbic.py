@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from skwbic.criteria.table import FACTORS, POINTWISE, selection_criterion
 from skwbic.estimators.lifecycle import all_or_nothing
+from skwbic.estimators.validation import count_rows
 from skwbic.exceptions import UndefinedCriterionError
 from skwbic.models.base import Array
 from skwbic.models.checks import one_of
@@ -144,7 +145,7 @@ class WBICSelector(GridSelector):
             choose_criterion(candidates) if self.criterion == "auto" else (self.criterion, None)
         )
         self._criteria_ = list(dict.fromkeys([self.criterion_, *extras]))
-        columns = self._score(candidates, log_prior, np.shape(X)[0])
+        columns = self._score(candidates, log_prior, count_rows(X))
         self._conclude(candidates, columns["score"] + log_prior, columns)
         self._lead_scores_ = columns["score"] + log_prior
         if self.criterion_ in POINTWISE:

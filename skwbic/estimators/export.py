@@ -1,0 +1,50 @@
+"""Posterior draws in the layout that ArviZ reads."""
+
+from typing import Any
+
+import numpy as np
+
+from skwbic.models.base import Array, Model
+from skwbic.models.rows import blocks
+
+MAX_NUMBERS = 500_000_000
+
+
+def check_size(model: Model, n_draws: int) -> None:
+    """Refuse what ArviZ's table of draws by observations cannot hold."""
+    if np.any(model.weights % 1):
+        raise ValueError("ArviZ has no weights, so sample_weight must be whole numbers of repeats.")
+    if n_draws * model.n > MAX_NUMBERS:
+        raise ValueError(
+            f"{n_draws:,} draws of {model.n:,.0f} observations exceed the limit of {MAX_NUMBERS:,} "
+            "numbers. Ask for fewer draws, or read looic_, which never holds them all."
+        )
+
+
+def as_tree(model: Model, theta: Array, terms: list[str] | None) -> Any:
+    """Return an `xarray.DataTree` of the draws and of each observation's log-likelihood."""
+    import xarray
+
+    def group(variables: dict[str, Array], axes: dict[str, list[str]]) -> Any:
+        return xarray.Dataset(
+            {
+                name: (["chain", "draw", *axes[name]], values[None])
+                for name, values in variables.items()
+            },
+            coords={"chain": [0], "draw": np.arange(len(theta))},
+        )
+
+    parameters = model.parameters(theta)
+    axes = {name: [f"{name}_dim_{i}" for i in range(v.ndim - 1)] for name, v in parameters.items()}
+    posterior = group(parameters, axes)
+    if terms is not None:
+        posterior = posterior.rename({axes["coef"][-1]: "term"}).assign_coords(term=terms)
+    by_row = np.hstack(
+        [
+            model.pointwise_log_likelihood(theta, rows)
+            for rows in blocks(len(model.weights), len(theta))
+        ]
+    )
+    by_observation = np.repeat(by_row, model.weights.astype(int), axis=1)
+    log_likelihood = group({"y": by_observation}, {"y": ["observation"]})
+    return xarray.DataTree.from_dict({"posterior": posterior, "log_likelihood": log_likelihood})

@@ -1,0 +1,73 @@
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+
+from skwbic import BayesPolyRegressor, WBICSelector, priors
+from skwbic.plot import CriterionDisplay, FitDisplay, PriorSensitivityDisplay
+
+AWKWARD = r"_cost in $ per \unit^ $"
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    plt.close("all")
+
+
+def test_scores_are_drawn_against_the_parameter_and_the_undefined_are_marked(cars):
+    flat = BayesPolyRegressor(prior=priors.Flat())
+    search = WBICSelector(flat, {"degree": [2, 1, 12]}, random_state=0).fit(*cars)
+    display = CriterionDisplay.from_estimator(search)
+
+    expected = np.c_[[1, 2], search.results_["score"][[1, 0]]]
+    assert display.errorbar_[0].get_xydata() == pytest.approx(expected)
+    assert display.ax_.get_xlabel() == "degree"
+    assert display.ax_.get_legend().get_texts()[-1].get_text() == "undefined"
+
+
+def test_the_choice_by_marginal_likelihood_moves_with_a_weak_prior(paper):
+    models = [
+        (name, BayesPolyRegressor(degree, prior=priors.Normal(1), noise_variance=variance))
+        for name, degree, variance in [("truth", 7, 50), ("line", 1, 76.09851)]
+    ]
+    display = PriorSensitivityDisplay.from_estimator(
+        models, *paper, param_range=[1, 1e5], random_state=0
+    )
+
+    assert list(display.choices["log_marginal_likelihood"]) == [0, 1]
+    assert list(display.choices["wbic"]) == [0, 0]
+    assert display.ax_[0].lines[0].get_ydata() == pytest.approx([-1030.488, -1037.957], abs=0.01)
+
+
+def test_the_default_prior_of_a_selector_can_be_varied(cars):
+    search = WBICSelector(param_grid={"degree": [0, 1]}, random_state=0)
+    display = PriorSensitivityDisplay.from_estimator(search, *cars, criteria=["wbic"])
+
+    assert display.scores["wbic"][4] == pytest.approx(search.fit(*cars).results_["score"])
+    assert np.ptp(display.scores["wbic"][:, 1]) > 0.1
+
+
+def test_the_fit_is_drawn_with_its_bands_over_dates(cars):
+    X = pd.DataFrame({"day": pd.Timestamp("2020-01-01") + pd.to_timedelta(cars[0].speed, "D")})
+    model = BayesPolyRegressor().fit(X, cars[1])
+    display = FitDisplay.from_estimator(model, X, cars[1], coverage=0.5)
+
+    assert display.grid[0] == X.day.min()
+    assert display.line_.get_ydata()[0] == pytest.approx(model.predict(X)[0])
+    assert display.observation_band[0] == pytest.approx(model.predict_interval(X, 0.5)[0])
+
+
+def test_users_names_stay_text(cars):
+    X, y = cars[0].rename(columns={"speed": AWKWARD}), cars[1]
+    search = WBICSelector([(AWKWARD, BayesPolyRegressor())]).fit(X, y)
+    sensitivity = PriorSensitivityDisplay.from_estimator(search, X, y, param_range=[1, 2])
+    scores, fit = CriterionDisplay.from_estimator(search), FitDisplay.from_estimator(search, X, y)
+
+    for display, label in [
+        (sensitivity, sensitivity.ax_[-1].get_legend().get_texts()[0]),
+        (scores, scores.ax_.get_xticklabels()[0]),
+        (fit, fit.ax_.xaxis.label),
+    ]:
+        display.figure_.canvas.draw()
+        assert label.get_text().replace(r"\$", "$") == AWKWARD

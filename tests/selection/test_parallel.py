@@ -1,0 +1,33 @@
+import joblib
+import numpy as np
+import pytest
+from sklearn.pipeline import make_pipeline
+
+from skwbic import BayesPolyRegressor, WBICSelector
+
+
+def scores(data, **options):
+    grid = {"bayespolyregressor__degree": range(4)}
+    search = WBICSelector(make_pipeline(BayesPolyRegressor()), grid, random_state=0, **options)
+    search.fit(*data)
+    assert search.best_estimator_[-1].criterion("wbic").score == search.best_score_
+    return list(search.results_["score"])
+
+
+def test_one_seed_gives_one_answer_whatever_the_jobs_or_the_global_seed(cars):
+    alone = scores(cars)
+    np.random.seed(5)  # noqa: NPY002
+    assert scores(cars, n_jobs=2) == alone
+
+
+def test_a_dask_cluster_gives_the_numbers_of_one_process(cars):
+    distributed = pytest.importorskip("dask.distributed")
+    alone = scores(cars)
+    local = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with (
+        distributed.LocalCluster(n_workers=2, processes=True, **local) as cluster,
+        distributed.Client(cluster) as client,
+        joblib.parallel_config(backend="dask"),
+    ):
+        assert scores(cars, n_jobs=-1, verbose=1) == alone
+        assert any(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
