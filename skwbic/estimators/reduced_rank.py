@@ -10,7 +10,7 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from skwbic import priors
 from skwbic.estimators.base import BayesEstimator
 from skwbic.estimators.lifecycle import all_or_nothing
-from skwbic.estimators.regression import ROWS_AT_ONCE, intervals, mean_and_std
+from skwbic.estimators.regression import ROWS_AT_ONCE, intervals
 from skwbic.estimators.validation import read_features, read_table, read_target
 from skwbic.models.base import Array
 from skwbic.models.checks import one_of, positive, whole
@@ -168,8 +168,7 @@ class BayesReducedRankRegressor(MultiOutputMixin, RegressorMixin, BayesEstimator
         mean = self._like_y(self._mean(X), axis=1)
         if not return_std:
             return mean
-        std = [mean_and_std(output)[1] for output in self._outputs(X, "observation")]
-        return mean, self._like_y(np.stack(std, axis=1), axis=1)
+        return mean, self._like_y(self._model_.predictive_std(self._analysis.posterior, X), axis=1)
 
     def predict_interval(
         self, X: ArrayLike, coverage: float = 0.95, *, kind: str = "observation"
@@ -187,8 +186,8 @@ class BayesReducedRankRegressor(MultiOutputMixin, RegressorMixin, BayesEstimator
         -------
         ndarray of shape (n_samples, n_outputs, 2), or (n_samples, 2) for a 1-D y
         """
-        bounds = [intervals(output, coverage) for output in self._outputs(self._read_new(X), kind)]
-        return self._like_y(np.stack(bounds, axis=1), axis=1)
+        bounds = intervals(self._predictives(X, kind), coverage)
+        return bounds.reshape(-1, *np.asarray(self._table_.y).shape[1:], 2)
 
     def sample_posterior(
         self, n_draws: int = 1000, *, beta: float = 1.0, random_state: Any = None
@@ -212,13 +211,13 @@ class BayesReducedRankRegressor(MultiOutputMixin, RegressorMixin, BayesEstimator
         draws = super().sample_posterior(n_draws, beta=beta, random_state=random_state)
         return {name: self._like_y(values, axis=1) for name, values in draws.items()}
 
-    def _outputs(self, X: Array, kind: str) -> Iterator[Iterator[Predictive]]:
-        """Yield, for each output, the predictive distributions of blocks of rows."""
+    def _predictives(self, X: Any, kind: str) -> Iterator[Predictive]:
+        """Yield the predictive distributions of blocks of rows, each row's outputs in turn."""
+        X = self._read_new(X)
         noisy = one_of(kind, "kind", ["observation", "mean"]) == "observation"
-        draws, model = self._analysis.posterior, self._model_
-        parts = np.split(X, range(ROWS_AT_ONCE, len(X), ROWS_AT_ONCE))
-        for output in range(model.Y.shape[1]):
-            yield (model.predictive(draws, part, output, noisy=noisy) for part in parts)
+        step = max(1, ROWS_AT_ONCE // self._model_.Y.shape[1])
+        for part in np.split(X, range(step, len(X), step)):
+            yield self._model_.predictive(self._analysis.posterior, part, noisy=noisy)
 
     def _coef(self) -> Array:
         draws = self._analysis.posterior

@@ -44,7 +44,6 @@ class Ridge:
         self.shrinkage = 1 / (1 + np.square(self.signal))
         self.leverage = np.square(self.signal) * self.shrinkage
         self.projection = transposed(self.left) @ responses
-        self.fit = self.leverage * self.projection
         self.responses = responses
 
     def draw(self, random: Random) -> Array:
@@ -53,18 +52,21 @@ class Ridge:
         return transposed(self.right) @ (self.signal * self.shrinkage * self.projection + noise)
 
     @cached_property
-    def residuals(self) -> Array:
-        """The posterior mean of the residuals."""
-        return self.responses - self.left @ self.fit
+    def residuals(self) -> tuple[Array, Array]:
+        """The mean residuals outside the design's span, and their coordinates inside it."""
+        return self.responses - self.left @ self.projection, self.shrinkage * self.projection
 
+    @cached_property
     def rss_mean(self) -> Array:
-        """Return the posterior mean of each column's residual sum of squares."""
-        return np.square(self.residuals).sum(axis=1) + self.leverage.sum(axis=1)
+        """The posterior mean of each column's residual sum of squares."""
+        outside, inside = self.residuals
+        return np.square(outside).sum(axis=1) + (np.square(inside) + self.leverage).sum(axis=1)
 
+    @property
     def rss_variance(self) -> Array:
-        """Return its posterior variance."""
-        offset = self.shrinkage * self.projection
-        return (2 * self.leverage * (self.leverage + 2 * np.square(offset))).sum(axis=1)
+        """Its posterior variance."""
+        _, inside = self.residuals
+        return (2 * self.leverage * (self.leverage + 2 * np.square(inside))).sum(axis=1)
 
 
 class KnownNoise(NamedTuple):

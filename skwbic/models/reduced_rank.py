@@ -6,7 +6,7 @@ import numpy as np
 
 from skwbic import priors
 from skwbic.exceptions import UndefinedCriterionError
-from skwbic.models.base import Array, Maximum, Model
+from skwbic.models.base import FLAT_INTERCEPT, JEFFREYS_NOISE, Array, Maximum, Model
 from skwbic.models.checks import positive
 from skwbic.models.factors import (
     FactorTarget,
@@ -24,7 +24,9 @@ MAX_COLUMNS = 3000
 MAX_COEFFICIENTS = 100_000
 MAX_FACTOR_ENTRIES = 20_000
 MAX_ITERATIONS = 5000
-START_BUDGET = 2**18
+RESOLUTION = 2e-15
+"""The rounding error of a product of factors that are of the prior's size."""
+START_BUDGET = 2**16
 """The coefficients that all the starts of the search for the maximum may hold."""
 
 
@@ -37,6 +39,8 @@ class Projection:
         The least-squares coordinates; each has its output's noise variance.
     rss : ndarray of shape (outputs,)
         The residual sums of squares, at least at rounding level.
+    is_exact : ndarray of shape (outputs,)
+        Whether they are at that level.
     to_raw, from_raw : ndarray of shape (features, rank of X) and (rank of X, features)
         Between coordinates and the coefficients of X.
     interpolates : bool
@@ -60,6 +64,7 @@ class Projection:
         outputs[: len(left)] -= left @ self.Z
         floors = [rss_floor(y, weights) for y in Y.T]
         self.rss = np.maximum(np.square(outputs).sum(axis=0), floors)
+        self.is_exact = self.rss <= floors
         unit = basis.to_monomials.diagonal()[first:]
         self.to_raw = unit[:, None] * right.T / singular
         self.from_raw = singular[:, None] * right / np.where(unit == 0, np.inf, unit)
@@ -103,6 +108,11 @@ class ReducedRankModel(Model):
             self.Z = data.Z / self.y_scale
         self.rank = min(rank, len(self.Z))
         self.rss = data.rss / self.y_scale**2
+        self.least_variance = float(RESOLUTION * self.gains.max(initial=0.0)) ** 2
+        """The noise below which rounding in A B would show."""
+        if noise_variance is None:
+            exact = data.is_exact.all() if self.shares_noise else data.is_exact
+            self.rss = np.maximum(self.rss, exact * 100 * self.n * self.least_variance)
         self.known = None if noise_variance is None else noise_variance / self.y_scale**2
 
         # Without a residual, p(s²) ~ 1/s² would put infinite mass at s² = 0.
@@ -110,8 +120,8 @@ class ReducedRankModel(Model):
         self._prior_rate = self._prior_shape * spread / self.y_scale**2
         improper = self.known is None and not data.interpolates
         factors = {
-            "a flat intercept": intercept,
-            "p(s²) ~ 1/s²": improper,
+            FLAT_INTERCEPT: intercept,
+            JEFFREYS_NOISE: improper,
             "a separate s² for each output": improper and not self.shares_noise,
         }
         self.improper_factors = frozenset(name for name, applies in factors.items() if applies)
@@ -198,25 +208,48 @@ class ReducedRankModel(Model):
         """Each output's misfit and noise variance where the likelihood is greatest.
 
         With a variance each, a rank that is too low has a local maximum for each choice of
-        outputs to fit well. The search starts from all of them fitted, none, and each alone.
+        outputs to fit well. The search starts from a fixed sample of such choices, and then
+        from the best with one output favoured or given up, for as long as that helps.
         """
         total = np.square(self.Z).sum(axis=0)
-        misfit = total[None].copy()
+        misfit, score = self._climb(np.array([total, 0 * total]))
         if self.known is None and not self.shares_noise:
-            n_starts = max(4, START_BUDGET // (self.Z.size + 1))
-            predictable = np.argsort(self.rss / (self.rss + total))[:n_starts, None]
-            misfit = np.vstack([total, 0 * total, total * (np.arange(len(total)) != predictable)])
+            n_starts = int(np.clip(START_BUDGET // (self.Z.size + 1), 2, 16 * len(total)))
+            rng = np.random.default_rng(0)
+            starts = total * (rng.random((n_starts, len(total))) > self.rank / len(total))
+            while True:
+                found, reached = self._climb(
+                    np.vstack([starts, _neighbours(misfit, total, n_starts)])
+                )
+                if reached <= score + 1e-6:
+                    break
+                misfit, score, starts = found, reached, starts[:0]
+        return misfit, self._best_variance(misfit)
+
+    def _climb(self, misfit: Array) -> tuple[Array, float]:
+        """Fit variances and coefficients in turn from each start; return the best misfit, log L."""
         scores, active = np.full(len(misfit), -np.inf), np.arange(len(misfit))
         for remaining in range(MAX_ITERATIONS, 0, -1):
             found = misfit[active] = self._truncation_misfit(self._best_variance(misfit[active]))
             reached = self.log_likelihood(found, self._best_variance(found))
             gain, scores[active] = reached - scores[active], reached
             can_win = reached + remaining * gain >= scores.max()
-            active = active[can_win & (gain > 1e-13 * self.n * len(total))]
+            active = active[can_win & (gain > 1e-13 * self.n * misfit.shape[1])]
             if not len(active):
                 break
-        best = misfit[scores.argmax()]
-        return best, self._best_variance(best)
+        return misfit[scores.argmax()], float(scores.max())
+
+    def rival_variances(self) -> Array:
+        """Return the noise variances of the modes that the posterior may have, one a row.
+
+        A prior far too narrow for the best fit makes a second mode, in which all is noise.
+        """
+        seen = self.gains > 0
+        needed = np.linalg.svd(self.Z[seen] / self.gains[seen, None], compute_uv=False)
+        variances = [self.best_fit[1]]
+        if needed[: self.rank].sum() > self.rank * sum(self.Z.shape):
+            variances.append(self._best_variance(np.square(self.Z).sum(axis=0)))
+        return np.array(variances)
 
     def maximum(self) -> Maximum:
         if self.known is None and self.data.interpolates:
@@ -258,14 +291,38 @@ class ReducedRankModel(Model):
             result[draws] = -(squares + np.log(2 * np.pi * variance)[:, None]).sum(axis=2) / 2
         return result
 
-    def predictive(self, theta: Array, X: Array, output: int, *, noisy: bool) -> StudentMixture:
-        """Return the distribution of one output at each row of X, or that of its mean."""
+    def predictive(self, theta: Array, X: Array, *, noisy: bool) -> StudentMixture:
+        """Return the distribution of Y at X, or of its mean, flattened row by row."""
         A, B, variance = unflatten(theta, self.Z.shape, self.rank)
-        unit = self.y_scale[output]
-        slopes = unit * (A @ B[:, :, output, None])[:, :, 0]
-        location = self.data.y_centre[output] + slopes @ ((X - self.data.x_centre) @ self.to_raw).T
-        scale = unit * np.sqrt(variance[:, [output]] * (noisy + self.intercept / self.n))
-        return StudentMixture(np.full(len(theta), 1 / len(theta)), location, scale, np.inf)
+        location = self.data.y_centre + self._inputs(X) @ A @ B * self.y_scale
+        scale = self.y_scale * np.sqrt(variance * (noisy + self.intercept / self.n))
+        shares = np.full(len(theta), 1 / len(theta))
+        flat = location.reshape(len(theta), -1)
+        return StudentMixture(shares, flat, np.tile(scale, len(X)), np.inf)
+
+    def predictive_std(self, theta: Array, X: Array) -> Array:
+        """Return the standard deviation of Y at X, at a cost a row that is free of the draws."""
+        A, B, variance = unflatten(theta, self.Z.shape, self.rank)
+        inputs = self._inputs(X)
+        total = np.tile(variance.mean(axis=0) * (1 + self.intercept / self.n), (len(X), 1))
+        for output in range(total.shape[1]):
+            slopes = np.einsum("dih,dh->di", A, B[:, :, output])
+            root = (slopes - slopes.mean(axis=0)) / np.sqrt(len(theta))
+            if len(X) > root.shape[1]:
+                root = np.linalg.qr(root, mode="r")
+            for rows in blocks(len(X), len(root)):
+                total[rows, output] += np.square(inputs[rows] @ root.T).sum(axis=1)
+        return self.y_scale * np.sqrt(total)
+
+    def _inputs(self, X: Array) -> Array:
+        """Return X in the coordinates that A multiplies."""
+        return (X - self.data.x_centre) @ self.to_raw
+
+
+def _neighbours(misfit: Array, total: Array, limit: int) -> Array:
+    """Return copies of `misfit` with one of the first `limit` outputs exact, or unfitted."""
+    chosen = np.eye(min(limit, len(total)), len(total), dtype=bool)
+    return np.vstack([np.where(chosen, 0, misfit), np.where(chosen, total, misfit)])
 
 
 def _check_size(n_features: int, n_outputs: int, rank: int) -> None:

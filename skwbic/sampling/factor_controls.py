@@ -34,17 +34,20 @@ def subspace_controls(
     seen = target.gains > 0
     prior_precision = 1 / np.square(np.where(seen, target.gains, np.inf))[:, None]
     cosines = transposed(span) @ frame
-    # pull = (gradient of the log density by G) G' e
-    pull = ridge.residuals @ (transposed(ridge.fit) @ cosines)
-    pull -= span @ (ridge.leverage.sum(axis=2, keepdims=True) * cosines)
-    pull -= prior_precision * (span @ (squares * cosines))
-    stretch = (frame * pull).sum(axis=1) + target.rank
+    # The gradient of the log density by G, times G'e, is taken apart along the span and across
+    # it: on precise data the whole would cancel to rounding error.
+    outside, inside = ridge.residuals
+    fit = transposed(ridge.leverage * ridge.projection) @ cosines
+    prior = prior_precision * (span @ (squares * cosines))
+    across = ((frame - span @ cosines) * (outside @ fit - prior)).sum(axis=1)
+    along = inside @ fit - ridge.leverage.sum(axis=2, keepdims=True) * cosines
+    along -= transposed(span) @ prior
+    stretch = across + (cosines * along).sum(axis=1) + target.rank
 
-    ratio = squares * precision.mean(axis=1)[:, None, None]
-    share = ratio / (1 + ratio)
-    outside = seen.sum() - share.sum(axis=1, keepdims=True)
-    within = transposed(span) @ pull + (target.rank + outside + 1 - share) * cosines
-    turn = stretch - (share * cosines * within).sum(axis=1)
+    slack = 1 / (1 + squares * precision.mean(axis=1)[:, None, None])
+    free = seen.sum() + slack.sum(axis=1, keepdims=True) + slack
+    divergence = target.rank - ((1 - slack) * free * np.square(cosines)).sum(axis=1)
+    turn = across + (slack * cosines * along).sum(axis=1) + divergence
 
     leading = np.broadcast_to(np.arange(frame.shape[1]) < target.rank, strengths.shape)
     pools = [strengths / (strengths + threshold) for threshold in THRESHOLDS]

@@ -9,21 +9,30 @@ import numpy as np
 from skwbic.models.base import Array
 from skwbic.models.factors import FactorTarget, Ridge, unflatten
 from skwbic.models.reduced_rank import ReducedRankModel
-from skwbic.sampling.base import SURE, Measurement, Quantity, Sampler, Settings
+from skwbic.sampling.base import Measurement, Quantity, Sampler, Settings
 from skwbic.sampling.ensemble import Tempered, walk
-from skwbic.sampling.errors import controlled, mean_of_groups
+from skwbic.sampling.errors import ROUNDING, controlled, mean_of_groups
 from skwbic.sampling.factor_controls import subspace_controls
 from skwbic.sampling.factor_moves import FactorGibbsMove
 
 MAX_STEPS = 4096
-FIRST_STEPS = 12
+FIRST_STEPS = 21
 BURN_IN = 32
 """The sweeps before posterior draws are kept."""
+PILOT_WALKERS = 32
+DECISIVE = 10.0
+"""The lead, in nats, beyond which a rival mode is negligible."""
 RUNGS_PER_LOG_BETA = 6
 RUNGS_PER_REGRESSION = 32
-DRIFTING = (
-    "The sampler has not mixed: its estimate is still drifting, so the error may be too small. "
-    "Raise max_steps."
+MAX_MEMORY = 0.1
+"""The autocorrelation, at a lag of the burn-in's length, that counts as forgetting the start."""
+UNMIXED = (
+    "The sampler has not mixed: its chains still remember their start, so the error may be too "
+    "small. Raise max_steps; or, if the prior is too narrow for the data, widen it."
+)
+UNRESOLVED = (
+    "The noise is too small beside the prior's scale for double precision, so the estimate may "
+    "be biased. Narrow the prior."
 )
 
 
@@ -50,7 +59,8 @@ class ReducedRankSampler(Sampler):
         return self._moment(quantity, beta)
 
     def draw(self, size: int, beta: float, rng: np.random.Generator) -> Array:
-        sweeps = self._sweeps(self.model.target(beta), np.full(self.n_walkers, beta), rng)
+        betas, start = np.full(self.n_walkers, beta), self._starts(beta)
+        sweeps = self._sweeps(self.model.target(beta), betas, start, rng)
         thinned = islice(sweeps, BURN_IN, BURN_IN + 2 * -(-size // self.n_walkers), 2)
         coords = np.concatenate([coords for coords, _ in thinned])[:size]
         return self.model.with_intercept(coords, beta, rng)
@@ -61,18 +71,20 @@ class ReducedRankSampler(Sampler):
 
         # The intercept adds a chi-squared variable of one degree of freedom to each output.
         def log_likelihood(ridge: Ridge, variance: Array) -> tuple[Array, Array]:
-            misfit = (ridge.rss_mean() + model.intercept) * variance / beta
-            spread = (ridge.rss_variance() + 2 * model.intercept).sum(axis=1) / (2 * beta) ** 2
+            misfit = (ridge.rss_mean + model.intercept) * variance / beta
+            spread = (ridge.rss_variance + 2 * model.intercept).sum(axis=1) / (2 * beta) ** 2
             return model.log_likelihood(misfit, variance), spread
 
-        traces = self._traces(model.target(beta), np.full(self.n_walkers, beta), log_likelihood)
+        betas = np.full(self.n_walkers, beta)
+        traces = self._traces(model.target(beta), betas, self._starts(beta), log_likelihood)
 
         def estimate(chain: Trace) -> Measurement:
             values = controlled(chain.mean, chain.controls)
+            warning = self._mixing_warning(values)
             if quantity is Quantity.LEARNING_COEFFICIENT:
                 squares = np.square(chain.mean - values.mean()) + chain.variance
                 values = beta**2 * controlled(squares, chain.controls)
-            return self._unless_drifting(values, mean_of_groups)
+            return mean_of_groups(values.mean(axis=0))._replace(warning=warning)
 
         return self._lengthen(traces, estimate)
 
@@ -96,31 +108,52 @@ class ReducedRankSampler(Sampler):
         start = model.log_constant + model.target(1.0, anchor / 2).noise.log_integral()
 
         def slope(ridge: Ridge, variance: Array) -> tuple[Array, Array]:
-            excess = ridge.rss_mean().sum(axis=1) / betas - (anchor / variance).sum(axis=1)
+            excess = ridge.rss_mean.sum(axis=1) / betas - (anchor / variance).sum(axis=1)
             return -(betas + onset) * excess / 2, np.zeros(n_rungs)
 
-        def integral(means: Array) -> Measurement:
-            # Third differences cancel the smooth curve and leave the walkers' own noise.
-            noise = mean_of_groups(length * np.diff(means, 3) / np.sqrt(20))
-            return Measurement(float(np.mean(weights * means)), noise.error)
-
         def estimate(chain: Trace) -> Measurement:
-            found = self._unless_drifting(_controlled_along_ladder(chain), integral)
-            return found._replace(value=start + found.value)
+            values = _controlled_along_ladder(chain)
+            # Third differences cancel the smooth curve and leave the walkers' own noise.
+            noise = length * np.diff(values, 3) / np.sqrt(20)
+            return Measurement(
+                start + float(np.mean(weights * values)),
+                max(mean_of_groups(noise.mean(axis=0)).error, ROUNDING * abs(start)),
+                self._mixing_warning(noise),
+            )
 
         target = model.target(1.0, np.outer(1 - betas, anchor) / 2)
-        return self._lengthen(self._traces(target, betas, slope), estimate)
+        return self._lengthen(self._traces(target, betas, model.rival_variances(), slope), estimate)
+
+    def _starts(self, beta: float) -> Array:
+        """Return the rival noise variances, less one whose mode a pilot shows to be negligible."""
+        rivals = self.model.rival_variances()
+        if len(rivals) == 1:
+            return rivals
+        target = self.model.target(beta)
+        sweeps = self._sweeps(target, np.full(PILOT_WALKERS, beta), rivals, self.settings.rng(1))
+        coords, _ = next(islice(sweeps, BURN_IN, None))
+        log_variance = np.log(unflatten(coords, target.Z.shape, target.rank).variance).mean(axis=1)
+        lead, narrowing = (
+            values[::2].mean() - values[1::2].mean()
+            for values in (target.evaluate(coords, beta).log_density, log_variance)
+        )
+        # The mode that fits is the narrower, by at most the noise's sd in every direction.
+        keep = [lead > -DECISIVE, lead + self.model.n_parameters * narrowing / 2 < DECISIVE]
+        return rivals[keep]
 
     def _sweeps(
-        self, target: FactorTarget, betas: Array, rng: np.random.Generator
+        self, target: FactorTarget, betas: Array, starts: Array, rng: np.random.Generator
     ) -> Iterator[tuple[Array, Ridge]]:
-        """Yield emcee's steps from the best fit, each with the distribution of B given A."""
+        """Yield emcee's steps, each with the distribution of B given A.
+
+        Walkers start from the best fit's row space, and take the noise variances `starts` in turn.
+        """
         _, variance = self.model.best_fit
         B = np.linalg.svd(target.Z / np.sqrt(variance), full_matrices=False)[2][: target.rank]
         B *= np.sqrt(variance)
         B /= np.linalg.norm(B, axis=1, keepdims=True)
         move, density = FactorGibbsMove(target, betas), Tempered(target, betas)  # type: ignore[arg-type]
-        start = move.redraw(B, np.tile(variance, (len(betas), 1)), rng)
+        start = move.redraw(B, np.resize(starts, (len(betas), len(variance))), rng)
         for step in walk(density, density.at(start), move, rng):
             yield step.coords, move.latest
 
@@ -128,6 +161,7 @@ class ReducedRankSampler(Sampler):
         self,
         target: FactorTarget,
         betas: Array,
+        starts: Array,
         moments: Callable[[Ridge, Array], tuple[Array, Array]],
     ) -> Iterator[Trace]:
         """Yield, sweep by sweep, the `moments` of a function given A and the noise."""
@@ -137,10 +171,10 @@ class ReducedRankSampler(Sampler):
         frame = np.pad(left, [(0, len(target.Z) - len(seen)), (0, 0)])
         strengths = np.outer(betas, np.square(singular))
         history = np.zeros((len(betas), len(best)))
-        sweeps = self._sweeps(target, betas, self.settings.rng(0))
+        sweeps = self._sweeps(target, betas, starts, self.settings.rng(0))
         for step, (coords, ridge) in enumerate(sweeps, start=1):
             variance = unflatten(coords, target.Z.shape, target.rank).variance
-            extra_rate = ridge.rss_mean() * variance / 2
+            extra_rate = ridge.rss_mean * variance / 2
             # A walker's controls are centred on the others, so that their mean stays zero.
             history += np.log(target.noise.typical(extra_rate))
             centre = np.exp((history.sum(axis=0) - history) / (step * (len(betas) - 1)))
@@ -153,27 +187,26 @@ class ReducedRankSampler(Sampler):
     def _lengthen(
         self, traces: Iterator[Trace], estimate: Callable[[Trace], Measurement]
     ) -> Iterator[Measurement]:
-        """Yield estimates from ever longer chains, whose first quarter is burn-in."""
+        """Yield estimates from ever longer chains, whose first third is burn-in."""
         max_steps = max(self.settings.max_steps or MAX_STEPS, 2)
         taken: list[Trace] = []
         n_steps = FIRST_STEPS
         while len(taken) < max_steps:
             taken += islice(traces, min(n_steps, max_steps) - len(taken))
-            found = estimate(Trace(*map(np.array, zip(*taken[len(taken) // 4 :], strict=True))))
+            found = estimate(Trace(*map(np.array, zip(*taken[len(taken) // 3 :], strict=True))))
+            if self.model.rank and self.model.best_fit[1].min() < self.model.least_variance:
+                yield found._replace(warning=UNRESOLVED)
+                return
             yield found
             growth = 1.2 * (found.error / self.settings.tol) ** 2
             n_steps = int(np.ceil(n_steps * np.clip(growth, 1.5, 4)))
 
-    def _unless_drifting(
-        self, values: Array, combine: Callable[[Array], Measurement]
-    ) -> Measurement:
-        """Combine the walkers' means of `values`, and warn if the chain's halves disagree."""
-        found = combine(values.mean(axis=0))
-        early, late = np.array_split(values, 2)
-        drift = combine(late.mean(axis=0) - early.mean(axis=0))
-        if abs(drift.value) > max(SURE * drift.error, self.settings.tol / 10):
-            return found._replace(warning=DRIFTING)
-        return found
+    def _mixing_warning(self, values: Array) -> str | None:
+        """Warn if `values` (steps, walkers) are correlated over as many steps as were burnt."""
+        lag = len(values) // 2
+        (variance, covariance), _ = np.cov(values[:-lag].ravel(), values[lag:].ravel())
+        negligible = max(self.settings.tol / 100, ROUNDING * np.abs(values).max())
+        return UNMIXED if covariance > MAX_MEMORY * variance + negligible**2 else None
 
 
 def _controlled_along_ladder(chain: Trace) -> Array:

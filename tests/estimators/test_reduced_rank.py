@@ -6,10 +6,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize, stats
 from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import GridSearchCV
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from skwbic import UndefinedCriterionError, priors
-from skwbic.estimators.reduced_rank import BayesReducedRankRegressor
+from skwbic import (
+    BayesReducedRankRegressor,
+    FullData,
+    UndefinedCriterionError,
+    WBICSelector,
+    criterion_scorer,
+    priors,
+)
 from tests.support import assert_close_to
 
 
@@ -226,3 +233,31 @@ def test_bad_parameters_are_named(params, message):
 def test_too_many_coefficients_are_refused():
     with pytest.raises(ValueError, match="features x outputs is 160,000"):
         fit(np.zeros((2, 400)), np.zeros((2, 400)))
+
+
+def test_exact_data_under_a_wide_prior_keep_their_learning_coefficient():
+    model = fit(*simulate(n=2000, noise=0), prior=priors.Normal(10))
+
+    assert model.learning_coefficient_ == pytest.approx((10 + 3 + 1) / 2, rel=0.1)
+
+
+@pytest.mark.parametrize(("n", "criterion"), [(100, "wbic"), (14, "log_marginal_likelihood")])
+def test_a_selector_finds_the_rank_by_the_criterion_that_suits_n(n, criterion):
+    X, Y = simulate(n=n, noise=0.1)
+    grid = {"rank": range(4)}
+
+    search = WBICSelector(BayesReducedRankRegressor(), grid, average=True, random_state=0).fit(X, Y)
+
+    assert (search.best_params_, search.criterion_) == ({"rank": 2}, criterion)
+    np.testing.assert_allclose(
+        search.predict_interval(X), search.best_estimator_.predict_interval(X), atol=0.05
+    )
+
+
+@pytest.mark.parametrize("cv", [FullData(), 2])
+def test_grid_search_finds_the_rank(cv):
+    model, scoring = BayesReducedRankRegressor(random_state=0), criterion_scorer("wbic")
+
+    search = GridSearchCV(model, {"rank": range(4)}, scoring=scoring, cv=cv).fit(*simulate())
+
+    assert search.best_params_ == {"rank": 2}

@@ -3,11 +3,10 @@
 import numpy as np
 import pytest
 from scipy import stats
-from scipy.special import digamma, gammaln, logsumexp, polygamma, softmax
+from scipy.special import digamma, gammaln, k0, logsumexp, polygamma, softmax
 from sklearn.exceptions import ConvergenceWarning
 
-from skwbic import priors
-from skwbic.estimators.reduced_rank import BayesReducedRankRegressor
+from skwbic import BayesReducedRankRegressor, priors
 from tests.support import assert_close_to
 
 
@@ -137,3 +136,26 @@ def test_a_run_cut_short_warns(overfitted):
 
     with pytest.warns(ConvergenceWarning, match="max_steps"):
         assert model.criterion("wbic").score_error > 0.01
+
+
+@pytest.mark.parametrize("slope", [30.0, 300.0])
+def test_a_prior_at_odds_with_the_data_gives_the_mode_that_has_the_mass(slope):
+    """The tempered posterior can fit the slope, or call it noise; no chain crosses between."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=100)
+    y = slope * x + rng.normal(0, 0.1, 100)
+    c = np.linspace(-20, slope + 20, 400_000)[:, None]
+    rss = y @ y - 2 * c * (x @ y) + c**2 * (x @ x)
+    log_mass, mean, _ = integrate_noise(rss, 100, 1 / np.log(100), False, None, True)
+    expected = softmax(log_mass + np.log(k0(np.abs(c[:, 0])))) @ mean
+
+    model = BayesReducedRankRegressor(prior=priors.Normal(1), fit_intercept=False, random_state=0)
+
+    assert_close_to(model.fit(x[:, None], y).criterion("wbic"), expected, slack=0.01)
+
+
+def test_noise_beyond_double_precision_warns(overfitted):
+    model = BayesReducedRankRegressor(noise_variance=1e-30, random_state=0).fit(*overfitted)
+
+    with pytest.warns(ConvergenceWarning, match="double precision"):
+        model.criterion("wbic")
