@@ -1,0 +1,239 @@
+"""From a table's columns to the effects that a subset holds, and the terms that fit them.
+
+A column is encoded as itself or as dummies. A variable is a column, or a group of columns. A
+term is a monomial in the encoded columns, and an effect is all the terms in the same variables.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import validate_data
+
+from skwbic.estimators.validation import (
+    check_finite,
+    column_as_numbers,
+    feature_names,
+    frame_columns,
+    holds_labels,
+    read_features,
+    read_table,
+)
+from skwbic.models.base import Array
+from skwbic.models.polynomial import PolynomialBasis, count_slopes
+
+MAX_TERMS = 2000
+
+
+def _check_terms(n_terms: int, cause: str) -> None:
+    if n_terms > MAX_TERMS:
+        raise ValueError(
+            f"{cause} {n_terms:,} terms, and a search of subsets takes at most {MAX_TERMS:,}. "
+            "Use fewer columns, fewer levels or a lower degree."
+        )
+
+
+def _labels(column: Any, name: Any) -> list[Any]:
+    is_missing = column.isna() if hasattr(column, "isna") else column.is_null()
+    check_finite(np.where(np.asarray(is_missing), np.nan, 0.0), f"Column {name!r} of X")
+    return list(column.to_list())
+
+
+def _levels(column: Any, name: Any, counted: Array) -> list[Any]:
+    """Return the labels of the counted rows, in the column's own order if it has one."""
+    seen = {label for label, counts in zip(_labels(column, name), counted, strict=True) if counts}
+    declared = getattr(column.dtype, "categories", None)
+    if hasattr(declared, "to_list"):
+        return [label for label in declared.to_list() if label in seen]  # type: ignore[union-attr]
+    return sorted(seen, key=str)
+
+
+class Encoding:
+    """Turns each categorical or text column into dummies for all its levels but the first."""
+
+    def __init__(self, owner: BaseEstimator, X: Any, sample_weight: Any) -> None:
+        """Learn the levels and encode X as `fitted`; record its columns on `owner`."""
+        self.levels: dict[int, list[Any]] = {}
+        is_frame = hasattr(X, "columns") and len(set(X.columns)) == len(X.columns)
+        columns = list((frame_columns(X) or {}).items()) if is_frame else []
+        if any(holds_labels(column) for _, column in columns):
+            validate_data(owner, X, skip_check_array=True)
+            counted = read_table(np.empty((len(X), 0)), None, sample_weight).weights > 0
+            for i, (name, column) in enumerate(columns):
+                if holds_labels(column):
+                    self.levels[i] = _levels(column, name, counted)
+            widest = max(self.levels, key=lambda i: len(self.levels[i]))
+            _check_terms(len(self.levels[widest]) - 1, f"Column {columns[widest][0]!r} makes")
+            self._name(feature_names(owner))
+            self.fitted = self._encode(X, counted)
+        else:
+            self.fitted = read_features(owner, X, reset=True)
+            self._name(feature_names(owner))
+
+    def _name(self, features: Sequence[str]) -> None:
+        parts = [
+            [f"{name}_{level}" for level in self.levels.get(i, [])[1:]] or [name]
+            for i, name in enumerate(features)
+        ]
+        self.names = [name for part in parts for name in part]
+        self.sources = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
+        """The column of X behind each encoded one."""
+        _check_terms(len(self.names), "X makes")
+
+    def read(self, owner: BaseEstimator, X: Any) -> Array:
+        """Encode new rows, checking their columns against `owner`."""
+        if not self.levels:
+            return read_features(owner, X, reset=False)
+        if not hasattr(X, "columns"):
+            raise ValueError("X had categorical columns in fit, so it must be a data frame.")
+        validate_data(owner, X, reset=False, skip_check_array=True)
+        return self._encode(X, np.ones(len(X), dtype=bool))
+
+    def _encode(self, X: Any, counted: Array) -> Array:
+        parts = []
+        for i, (name, column) in enumerate((frame_columns(X) or {}).items()):
+            if i not in self.levels:
+                parts.append(column_as_numbers(column, name))
+                check_finite(parts[-1], f"Column {name!r} of X")
+                continue
+            labels, known = _labels(column, name), {x: k for k, x in enumerate(self.levels[i])}
+            codes = np.array([known.get(label, -1) for label in labels])
+            if np.any(unknown := counted & (codes < 0)):
+                raise ValueError(
+                    f"Column {name!r} holds {labels[unknown.argmax()]!r}, a level that fit did not "
+                    "see. Merge rare levels before fitting."
+                )
+            parts.append(codes[:, None] == np.arange(1, max(len(known), 2)))
+        return np.column_stack(parts).astype(float)
+
+
+def _positions(wanted: Any, names: Sequence[str], parameter: str) -> list[int]:
+    """Find one column, or several, by name or position."""
+    found = []
+    for each in [wanted] if isinstance(wanted, str | Integral) else wanted:
+        if isinstance(each, str) and each in names:
+            found.append(names.index(each))
+        elif isinstance(each, Integral) and type(each) is not bool and 0 <= int(each) < len(names):
+            found.append(int(each))
+        else:
+            raise ValueError(
+                f"{parameter} holds {each!r}, which is neither the name nor the position of a "
+                f"column. The columns are {', '.join(names[:20])}{', ...' * (len(names) > 20)}."
+            )
+    return found
+
+
+def group_columns(groups: Any, names: Sequence[str]) -> tuple[Array, list[str]]:
+    """Return the variable that each column belongs to, and the variables' names."""
+    if groups is None:
+        groups = {}
+    if isinstance(groups, Mapping):
+        named = [(str(name), _positions(each, names, "groups")) for name, each in groups.items()]
+    elif isinstance(groups, Iterable) and not any(isinstance(x, str | Integral) for x in groups):
+        found = [_positions(each, names, "groups") for each in groups]
+        named = [("+".join(names[i] for i in members), members) for members in found]
+    else:
+        raise ValueError(
+            "groups must be a list of lists of columns, such as [['a', 'b']], or a dict from "
+            f"names to such lists; got {groups!r}."
+        )
+    times = Counter(i for _, members in named for i in members)
+    if repeated := [names[i] for i in times if times[i] > 1]:
+        raise ValueError(f"groups holds {repeated[0]!r} twice; a column has one group at most.")
+    named += [(name, [i]) for i, name in enumerate(names) if i not in times]
+    named = sorted((pair for pair in named if pair[1]), key=lambda pair: min(pair[1]))
+    variables = np.empty(len(names), dtype=int)
+    for variable, (_, members) in enumerate(named):
+        variables[members] = variable
+    return variables, [name for name, _ in named]
+
+
+class Effects:
+    """The effects up to `degree` of the encoded columns, and their design matrix.
+
+    Powers and products are those of an orthogonal basis unless they must be `raw`. A subset that
+    holds its effects' parents spans the same functions either way, but without rounding.
+
+    Attributes
+    ----------
+    effects : list of tuple
+        The variables of each effect. The first effects are the variables themselves, in order.
+    names, term_names : list of str
+    of_term, of_column : ndarray
+        The effect of each term, and the main effect of each column of X.
+    """
+
+    def __init__(
+        self,
+        encoding: Encoding,
+        features: Sequence[str],
+        groups: Any,
+        weights: Array,
+        *,
+        degree: int = 1,
+        interaction_only: bool = False,
+        intercept: bool = True,
+        raw: bool = False,
+    ) -> None:
+        self.features = features
+        self.of_column, variables = group_columns(groups, features)
+        X = encoding.fitted[weights > 0]
+        _check_terms(count_slopes(X.shape[1], degree, interaction_only), f"degree={degree} makes")
+        self._basis = basis = PolynomialBasis(
+            X, weights[weights > 0], degree, interaction_only=interaction_only, intercept=intercept
+        )
+        self._is_raw = raw or degree == 1
+        slopes = [term for term in basis.terms if term]
+        n_values = [len(np.unique(column)) for column in X.T] if degree > 1 else []
+        kept = [i for i, term in enumerate(slopes) if _is_new(term, encoding.sources, n_values)]
+        self._terms, self._kept = [slopes[i] for i in kept], np.array(kept) + intercept
+        self.term_names = np.array(basis.names(encoding.names), dtype=object)[kept].tolist()
+
+        variable = self.of_column[encoding.sources].tolist()
+        owners = [tuple(sorted(variable[column] for column in term)) for term in self._terms]
+        self.effects = sorted(set(owners), key=lambda effect: (len(effect), effect))
+        position = {effect: i for i, effect in enumerate(self.effects)}
+        self.of_term = np.array([position[owner] for owner in owners])
+        self.names = [
+            ":".join(variables[v] + f"^{k}" * (k > 1) for v, k in Counter(effect).items())
+            for effect in self.effects
+        ]
+
+    def forced(self, always: Any) -> Array:
+        """Return which effects `always` names, by their own names or through a column."""
+        forced = np.zeros(len(self.effects), dtype=bool)
+        wanted = [always] if isinstance(always, str | Integral) else always
+        variables = self.names[: self.of_column.max() + 1]
+        for each in () if wanted is None else wanted:
+            if isinstance(each, str) and each in variables and each not in self.features:
+                forced[variables.index(each)] = True
+            else:
+                forced[self.of_column[_positions([each], self.features, "always")]] = True
+        return forced
+
+    def design(self, encoded: Array) -> Array:
+        """Return the terms, in shape (rows, terms)."""
+        if len(self._terms) == encoded.shape[1] and self._is_raw:
+            return encoded
+        if self._is_raw:
+            return np.column_stack([encoded[:, term].prod(axis=1) for term in self._terms])
+        return self._basis(encoded)[:, self._kept]
+
+    def to_monomials(self, coef: Array, intercept: Array) -> tuple[Array, Array]:
+        """Convert coefficients of the design, on the last axis, to those of raw monomials."""
+        if self._is_raw:
+            return coef, intercept
+        raw = coef @ self._basis.to_monomials[:, self._kept].toarray().T
+        return raw[..., self._kept], intercept + self._basis.intercept * raw[..., 0]
+
+
+def _is_new(term: tuple[int, ...], sources: Array, n_values: Sequence[int]) -> bool:
+    """Whether a term can add to its parents: a dummy's square cannot, nor two rival dummies."""
+    powers = Counter(term)
+    return len(term) == 1 or (
+        len(set(sources[list(powers)])) == len(powers)
+        and all(power < n_values[column] for column, power in powers.items())
+    )

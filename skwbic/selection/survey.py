@@ -1,0 +1,229 @@
+"""Weighs subsets, by listing them all or by a sampled search, and tabulates what was found."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import compress
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+from scipy.stats import rankdata
+
+from skwbic.criteria.table import FACTORS
+from skwbic.exceptions import UndefinedCriterionError
+from skwbic.models.base import Array
+from skwbic.models.subsets import SubsetSpace, inclusion
+from skwbic.sampling.subsets import search
+from skwbic.selection.base import TIE
+from skwbic.selection.effects import Effects
+from skwbic.selection.parallel import Workers, with_progress
+from skwbic.selection.report import Report, direction_note, lead_note, marked, numbers
+from skwbic.selection.submodels import ClosedForms, Refitting, Scores
+
+SHOWN = 10
+"""The subsets in a summary."""
+DOUBTFUL_WEIGHT = 0.01
+"""The weight that subsets whose sampling fell short may have together, without a warning."""
+SCORED_PER_LISTED = 16
+"""A search may score this many times `max_subsets`."""
+
+
+class Reports(NamedTuple):
+    """Two tables, one after the other."""
+
+    effects: Report
+    subsets: Report
+
+    def text(self) -> str:
+        """Return plain text."""
+        return "\n\n".join(report.text() for report in self)
+
+    def html(self) -> str:
+        """Return HTML."""
+        return "".join(report.html() for report in self)
+
+
+class Survey:
+    """The subsets that were weighed.
+
+    Attributes
+    ----------
+    subsets : ndarray of shape (subsets, effects)
+    scores : Scores
+    weights : ndarray of shape (subsets,)
+    order : ndarray of shape (subsets,)
+        Their positions from the best to the worst; of those tied for best, the simplest is first.
+    probabilities, errors : ndarray of shape (effects,)
+    doubts : list of str
+        What fell short.
+    """
+
+    def __init__(
+        self,
+        effects: Effects,
+        space: SubsetSpace,
+        scorer: ClosedForms | Refitting,
+        *,
+        n: float,
+        max_subsets: int,
+        workers: Workers,
+        rng: np.random.Generator,
+    ) -> None:
+        self.effects, self.space, self.criterion = effects, space, scorer.name
+        self.is_closed_form = isinstance(scorer, ClosedForms)
+        self.doubts: list[str] = []
+        self.max_terms = len(effects.of_term)
+        listed = space.enumerate(max_subsets)
+        self.is_exhaustive = listed is not None
+        search_errors = np.zeros(len(effects.names))
+        if listed is None:
+            self.max_terms = max(int(n) - 2, int(space.forced[effects.of_term].sum()) + 1)
+            search_errors = self._search(scorer, max_subsets, workers, rng)
+        else:
+            self.subsets, self.n_scored = listed, len(listed)
+            self.scores = self._score(scorer, listed, workers)
+            _require_defined(self.scores)
+        self.log_posterior = self.scores.values + space.log_prior(self.subsets)
+        if self.is_exhaustive:
+            self.weights = softmax(self.log_posterior)
+        self.probabilities, errors = inclusion(self.subsets, self.weights, self.scores.errors)
+        self.errors = np.hypot(errors, search_errors)
+        self._rank()
+        self._doubt_scores()
+
+    def _score(self, scorer: ClosedForms | Refitting, subsets: Array, workers: Workers) -> Scores:
+        held = subsets[:, self.effects.of_term]
+        return scorer.score(held, self.space.log_prior(subsets), workers)
+
+    def _search(
+        self,
+        scorer: ClosedForms | Refitting,
+        max_subsets: int,
+        workers: Workers,
+        rng: np.random.Generator,
+    ) -> Array:
+        """Sample the subsets, and return the errors of the inclusion probabilities."""
+        quiet, sizes = workers._replace(verbose=0), np.bincount(self.effects.of_term)
+        _require_defined(self._score(scorer, self.space.forced[None], quiet))
+        parts: list[Scores] = []
+
+        def score(subsets: Array) -> Array:
+            found, is_small = Scores.undefined(len(subsets)), subsets @ sizes <= self.max_terms
+            if is_small.any():
+                found.fill(is_small, self._score(scorer, subsets[is_small], quiet))
+            parts.append(found)
+            return found.values
+
+        def watch(steps: range) -> Iterator[int]:
+            return with_progress(steps, len(steps), "Searching")
+
+        max_scored = max(scorer.effort.max_scored, SCORED_PER_LISTED * max_subsets)
+        effort = scorer.effort._replace(max_scored=max_scored)
+        visits = search(self.space, score, effort, rng, watch if workers.verbose else iter)
+        scored = Scores(*map(np.concatenate, zip(*parts, strict=True)))
+        self.subsets, self.weights = visits.subsets, visits.weights
+        self.scores, self.n_scored = scored.take(visits.positions), len(scored.values)
+        self.doubts += filter(None, [visits.warning])
+        return visits.errors
+
+    def _rank(self) -> None:
+        tied = np.flatnonzero(self.log_posterior >= self.log_posterior.max() - TIE)
+        simplest = np.lexsort([self.subsets[tied].sum(axis=1), self.scores.n_parameters[tied]])
+        self.best = int(tied[simplest[0]])
+        self._keys = np.where(
+            np.arange(len(self.weights)) == self.best, -np.inf, -self.log_posterior
+        )
+        self.order = np.argsort(self._keys, kind="stable")
+
+    def _doubt_scores(self) -> None:
+        doubtful = self.weights * self.scores.notes.astype(bool)
+        if doubtful.sum() > DOUBTFUL_WEIGHT:
+            worst = doubtful.argmax()
+            self.doubts.append(
+                f"Subsets of weight {doubtful.sum():.2f} in all have a doubtful {self.criterion}. "
+                f"For {self.name(worst)}: {self.scores.notes[worst]}"
+            )
+
+    def held(self, position: Any) -> tuple[str, ...]:
+        """Return the names of a subset's effects."""
+        return tuple(compress(self.effects.names, self.subsets[position].tolist()))
+
+    def name(self, position: Any) -> str:
+        """Name a subset."""
+        return ", ".join(self.held(position)) or "(none)"
+
+    @cached_property
+    def results(self) -> dict[str, Any]:
+        """The table of subsets, from the best to the worst."""
+        order = self.order
+        values, errors, n_parameters, notes = self.scores.take(order)
+        return {
+            "name": [self.name(i) for i in order],
+            "params": [{"subset": self.held(i)} for i in order],
+            "size": self.subsets.sum(axis=1)[order],
+            "n_parameters": n_parameters,
+            "score": values,
+            "score_error": errors,
+            self.criterion: FACTORS[self.criterion] * values,
+            "note": notes.tolist(),
+            "weight": self.weights[order],
+            "rank": rankdata(self._keys[order], "min"),
+        }
+
+    def report(self) -> Reports:
+        """Describe the effects, and the best subsets."""
+        top, criterion = self.order[:SHOWN], self.criterion
+        names, scores = [self.name(i) for i in top], self.scores.take(top)
+        stars = np.where(self.subsets[self.best], "* ", "  ")
+        by_effect = {
+            "  effect": [star + name for star, name in zip(stars, self.effects.names, strict=True)],
+            "inclusion": numbers(self.probabilities),
+            "error": numbers(self.errors),
+        }
+        by_subset = {
+            "  subset": marked(names, 0),
+            criterion: numbers(FACTORS[criterion] * scores.values),
+            "score": numbers(scores.values),
+            "error": numbers(scores.errors),
+            "weight": numbers(self.weights[top]),
+        }
+        notes = [direction_note([criterion]), *self._notes()]
+        notes += lead_note([f"[{x}]" for x in names], self.log_posterior[top], scores.errors, 0)
+        headline = (
+            f"[{names[0]}] is chosen by {criterion}, with weight {self.weights[self.best]:.3f}."
+        )
+        return Reports(
+            Report(f"{headline}\n{self._method()}", by_effect, []),
+            Report(f"The best {len(top)} subsets:", by_subset, notes + self.doubts),
+        )
+
+    def _method(self) -> str:
+        how = " in closed form" * self.is_closed_form
+        if self.is_exhaustive:
+            return f"All {self.n_scored:,} subsets were scored{how}."
+        return f"The subsets are too many to list: a sampled search scored {self.n_scored:,}{how}."
+
+    def _notes(self) -> list[str]:
+        values = self.scores.values
+        prior = "subset" if self.space.uniform else "size of subset"
+        notes = [f"The weights include a prior that makes every {prior} equally likely."]
+        if values.max() > values[self.best] + TIE:
+            notes.append(
+                f"[{self.name(values.argmax())}] has the best {self.criterion}, "
+                f"{FACTORS[self.criterion] * values.max():.3f}; model_prior='uniform' chooses by "
+                "that alone."
+            )
+        if self.max_terms < len(self.effects.of_term):
+            notes.append(f"With so few rows, subsets had at most {self.max_terms} terms.")
+        if reasons := Counter(self.scores.notes[values == -np.inf]):
+            notes.append(
+                f"{reasons.total():,} subsets have no {self.criterion}, and so no weight. "
+                f"{reasons.most_common(1)[0][0]}"
+            )
+        return notes
+
+
+def _require_defined(scores: Scores) -> None:
+    if scores.values.max() == -np.inf:
+        raise UndefinedCriterionError(scores.notes[0])
