@@ -43,3 +43,22 @@ def normal_parameters(mean: Any, scale: Any, size: int) -> tuple[Array, Array]:
     if np.any(arrays[1] <= 0):
         raise ValueError(f"The prior's scale must be positive; got {scale!r}.")
     return arrays[0], arrays[1]
+
+
+def log_model_prior(model_prior: Any, n_candidates: int) -> Array:
+    """Return the log of the candidates' normalised prior weights."""
+    if model_prior is None:
+        return np.full(n_candidates, -np.log(n_candidates))
+    weights = np.asarray(model_prior)
+    if not (
+        weights.shape == (n_candidates,)
+        and weights.dtype.kind in "iuf"
+        and weights.min() >= 0
+        and 0 < weights.sum() < np.inf
+    ):
+        raise ValueError(
+            f"model_prior must be None, or one weight for each of the {n_candidates} candidates, "
+            f"none negative and not all zero; got {model_prior!r}."
+        )
+    with np.errstate(divide="ignore"):
+        return np.log(weights / weights.sum())

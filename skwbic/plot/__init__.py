@@ -2,6 +2,12 @@
 
 from skwbic.plot.criterion import CriterionDisplay
 from skwbic.plot.fit import FitDisplay
+from skwbic.plot.inclusion import InclusionDisplay
 from skwbic.plot.prior_sensitivity import PriorSensitivityDisplay
 
-__all__ = ["CriterionDisplay", "FitDisplay", "PriorSensitivityDisplay"]
+__all__ = [
+    "CriterionDisplay",
+    "FitDisplay",
+    "InclusionDisplay",
+    "PriorSensitivityDisplay",
+]

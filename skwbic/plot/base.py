@@ -12,6 +12,7 @@ TITLES = {
     "cp": "Cp",
     "looic": "Leave-one-out",
     "waic": "WAIC",
+    "switch": "Switch",
 }
 
 

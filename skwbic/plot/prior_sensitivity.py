@@ -11,10 +11,10 @@ from sklearn.base import clone
 from skwbic.criteria.table import selection_criterion
 from skwbic.estimators.lifecycle import draw_seed
 from skwbic.models.base import Array
+from skwbic.models.checks import log_model_prior
 from skwbic.plot.base import TITLES, add_legend, new_axes, plain
 from skwbic.selection.base import GridSelector, given
 from skwbic.selection.candidate import fit_candidates
-from skwbic.selection.grid import log_model_prior
 from skwbic.selection.judging import score_all
 from skwbic.selection.wbic import WBICSelector
 

@@ -7,7 +7,6 @@ from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 
 from skwbic.estimators.polynomial import BayesPolyRegressor
-from skwbic.models.base import Array
 from skwbic.models.polynomial import count_slopes
 
 MAX_DEFAULT_DEGREE = 15
@@ -73,22 +72,3 @@ def expand(estimator: Any, param_grid: Any, seed: int) -> list[Entry]:
 
 def _one_line(value: Any) -> str:
     return " ".join((f"{value:g}" if isinstance(value, float) else str(value)).split())
-
-
-def log_model_prior(model_prior: Any, n_candidates: int) -> Array:
-    """Return the log of the candidates' normalised prior weights."""
-    if model_prior is None:
-        return np.full(n_candidates, -np.log(n_candidates))
-    weights = np.asarray(model_prior)
-    if not (
-        weights.shape == (n_candidates,)
-        and weights.dtype.kind in "iuf"
-        and weights.min() >= 0
-        and 0 < weights.sum() < np.inf
-    ):
-        raise ValueError(
-            f"model_prior must be None, or one weight for each of the {n_candidates} candidates, "
-            f"none negative and not all zero; got {model_prior!r}."
-        )
-    with np.errstate(divide="ignore"):
-        return np.log(weights / weights.sum())

@@ -11,10 +11,9 @@ from skwbic.estimators.lifecycle import all_or_nothing
 from skwbic.estimators.validation import count_rows
 from skwbic.exceptions import UndefinedCriterionError
 from skwbic.models.base import Array
-from skwbic.models.checks import one_of
+from skwbic.models.checks import log_model_prior, one_of
 from skwbic.selection.base import GridSelector, given
 from skwbic.selection.candidate import Candidate
-from skwbic.selection.grid import log_model_prior
 from skwbic.selection.judging import choose_criterion, score_all
 from skwbic.selection.report import Report, direction_note, edge_notes, lead_note, marked, numbers
 

@@ -1,0 +1,99 @@
+"""A search by WBIC beside the 5-fold GridSearchCV that it replaces: `python -m benchmarks.searches`.
+
+Each time is the best wall time of a few turns, taken alternately, with one BLAS thread.
+"""
+
+import argparse
+import subprocess
+import sys
+from time import perf_counter
+
+import numpy as np
+from scipy.special import expit
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PolynomialFeatures
+from threadpoolctl import threadpool_limits
+
+from benchmarks.peers.problems import paper_data
+from skwbic import BayesLogisticClassifier, BayesNormalMixture, BayesPolyRegressor, WBICSelector
+
+
+def best_times(tasks, seconds=3.0):
+    """Return each task's least time, over as many turns as fit in `seconds` a task."""
+    times, start = np.full(len(tasks), np.inf), perf_counter()
+    while perf_counter() - start < seconds * len(tasks):
+        for i, task in enumerate(tasks):
+            begun = perf_counter()
+            task()
+            times[i] = min(times[i], perf_counter() - begun)
+    return times
+
+
+def compare(work, size, baseline, rivals, data):
+    fits = [lambda search=search: search.fit(*data) for search in [baseline, *rivals.values()]]
+    theirs, *ours = best_times(fits)
+    for label, time in zip(rivals, ours, strict=True):
+        print(
+            f"| {work}, {label} | {size:,} | {theirs:.3g} | {time:.3g} | {theirs / time:.1f} |",
+            flush=True,
+        )
+
+
+def cross_validated(model, degrees):
+    pipeline = make_pipeline(PolynomialFeatures(), model)
+    return GridSearchCV(pipeline, {"polynomialfeatures__degree": degrees}, cv=5)
+
+
+def by_wbic(model, degrees):
+    return WBICSelector(model, {"degree": degrees}, random_state=0)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--linear", type=int, nargs="*", default=[300, 10_000, 100_000, 1_000_000])
+    parser.add_argument("--logistic", type=int, nargs="*", default=[500, 5_000, 100_000])
+    options, rng = parser.parse_args(), np.random.default_rng(0)
+
+    print("| Search | Rows | Baseline (s) | skwbic (s) | Ratio |\n|---|---|---|---|---|")
+    for n in options.linear:
+        lanes = {s: by_wbic(BayesPolyRegressor(sampler=s), range(10)) for s in ("emcee", "exact")}
+        compare(
+            "Degrees 0 to 9",
+            n,
+            cross_validated(LinearRegression(), range(10)),
+            lanes,
+            paper_data(n),
+        )
+    for n in options.logistic:
+        X = rng.normal(size=(n, 2))
+        y = rng.random(n) < expit(X[:, 0] - X[:, 0] * X[:, 1] + 0.5 * X[:, 1] ** 2)
+        baseline = cross_validated(LogisticRegression(max_iter=10_000), range(1, 5))
+        search = {"emcee": by_wbic(BayesLogisticClassifier(), range(1, 5))}
+        compare("Logistic, 2 columns, degrees 1 to 4", n, baseline, search, (X, y))
+
+    X = rng.normal(size=(600, 2)) + 3.0 * rng.integers(3, size=(600, 1))
+    grid = {"n_components": [3, 4], "covariance_type": ["full", "tied", "diag", "spherical"]}
+    alone, paired = (
+        WBICSelector(BayesNormalMixture(), grid, n_jobs=n, random_state=0) for n in (1, 2)
+    )
+    paired.fit(X)  # starts the workers
+    compare("8 mixtures against `n_jobs=1`", len(X), alone, {"`n_jobs=2`": paired}, (X,))
+
+    theirs, ours = best_times(
+        [
+            lambda module=module: subprocess.run(
+                [sys.executable, "-c", f"import {module}"], check=True
+            )
+            for module in ("sklearn.linear_model", "skwbic")
+        ]
+    )
+    print(
+        f"\n`import skwbic` takes {ours:.2f} s, and `import sklearn.linear_model` {theirs:.2f} s."
+    )
+
+
+if __name__ == "__main__":
+    with threadpool_limits(1):
+        main()
