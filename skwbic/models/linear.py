@@ -14,9 +14,11 @@ from skwbic.models.conjugate import Conditional, InverseGamma, Statistics, condi
 from skwbic.models.least_squares import LeastSquares
 from skwbic.models.linear_pointwise import RowPosterior, leave_one_out, waic_terms
 from skwbic.models.linear_priors import reduce_prior
+from skwbic.models.linear_sequential import log_predictive
 from skwbic.models.predictive import StudentMixture
 from skwbic.models.quadrature import DEPTH, gauss_rule, log_sum_exp, trapezoid_nodes
 from skwbic.models.rows import blocks
+from skwbic.models.sequential import Steps
 
 
 class Posterior(NamedTuple):
@@ -305,6 +307,9 @@ class LinearModel(Model):
         size = 8 if self.n < 1000 else 3
         shrinkage, weights = gauss_rule(posterior.given.shrinkage[:, 0], posterior.weights, size)
         return weights, self.given(-logit(shrinkage), 1.0, on_noise=False)[1]
+
+    def log_predictive(self, steps: Steps) -> Array:
+        return log_predictive(self, steps)
 
     def leave_one_out(self) -> Array:
         return self._by_rows(leave_one_out)

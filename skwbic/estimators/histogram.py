@@ -1,0 +1,132 @@
+"""The Bayesian histogram."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import DensityMixin
+from sklearn.utils.validation import check_is_fitted
+
+from skwbic.estimators.base import BayesEstimator
+from skwbic.estimators.lifecycle import all_or_nothing, draw_seed
+from skwbic.estimators.one_column import OneColumnMixin
+from skwbic.estimators.validation import read_features, read_table
+from skwbic.models.base import Array
+from skwbic.models.checks import positive, whole
+from skwbic.models.dirichlet import MAX_OUTCOMES
+from skwbic.models.histogram import HistogramModel
+from skwbic.sampling.base import Settings
+from skwbic.sampling.exact import ExactSampler
+
+
+class BayesHistogram(OneColumnMixin, DensityMixin, BayesEstimator):
+    """A density of one variable: bins of equal width, whose probabilities have a Dirichlet prior.
+
+    Every criterion is exact, so a selector can choose the number of bins.
+
+    Parameters
+    ----------
+    n_bins : int, default=10
+        At most 10,000,000.
+    range : (float, float), default=None
+        The lowest and highest edge; outside them the density is 0. None takes the extremes of
+        the data, so give it if you will score new rows.
+    concentration : float, default=1.0
+        The prior count in each bin.
+
+    Attributes
+    ----------
+    bin_edges_ : ndarray of shape (n_bins + 1,)
+        As from `numpy.histogram`: each bin holds its left edge, and the last holds both.
+    density_ : ndarray of shape (n_bins,)
+        The posterior mean of the density in each bin.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (1,)
+        Only if X has a string column name.
+
+    Examples
+    --------
+    >>> from skwbic import BayesHistogram
+    >>> BayesHistogram(2, range=(0, 1)).fit([[0.1], [0.2], [0.3]]).density_
+    array([1.6, 0.4])
+    """
+
+    def __init__(
+        self,
+        n_bins: int = 10,
+        *,
+        range: tuple[float, float] | None = None,
+        concentration: float = 1.0,
+    ) -> None:
+        self.n_bins = n_bins
+        self.range = range
+        self.concentration = concentration
+
+    @all_or_nothing
+    def fit(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Count the rows in each bin.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, 1) or (n_samples,)
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), default=None
+            How often each row is repeated.
+
+        Returns
+        -------
+        self
+        """
+        concentration = positive(self.concentration, "concentration")
+        table = read_table(self._read(X, reset=True), None, sample_weight)
+        rows = table.counted()
+        x = rows.X[:, 0]
+        model = HistogramModel(x, rows.weights, self._edges(x), concentration)
+        return self._keep(table, model, ExactSampler(model, Settings()))
+
+    def _read(self, X: Any, *, reset: bool) -> Array:
+        return self._check_width(read_features(self, self._as_column(X), reset=reset))
+
+    def _read_new(self, X: Any) -> Array:
+        check_is_fitted(self)
+        return self._read(X, reset=False)
+
+    def _edges(self, x: Array) -> Array:
+        if whole(self.n_bins, "n_bins", minimum=1) > MAX_OUTCOMES:
+            raise ValueError(f"n_bins={self.n_bins:,} passes the limit of {MAX_OUTCOMES:,}.")
+        if self.range is None:
+            return np.histogram_bin_edges(x, self.n_bins)
+        ends = np.asarray(self.range)
+        is_pair = ends.shape == (2,) and ends.dtype.kind in "iuf"
+        if not (is_pair and -np.inf < ends[0] < ends[1] < np.inf):
+            raise ValueError(
+                f"range must be None, or two finite numbers (low, high); got {self.range!r}."
+            )
+        if x.min() < ends[0] or x.max() > ends[1]:
+            raise ValueError(
+                f"X runs from {x.min():g} to {x.max():g}, outside range={self.range!r}, where the "
+                "density is 0. Widen the range, or drop those rows first."
+            )
+        return np.histogram_bin_edges(x, self.n_bins, tuple(ends.astype(float)))
+
+    @property
+    def bin_edges_(self) -> Array:
+        return self._model.edges.copy()
+
+    @property
+    def density_(self) -> Array:
+        return self._model.density(np.arange(self._model.n_outcomes))
+
+    def score_samples(self, X: ArrayLike) -> Array:
+        """Return the log posterior predictive density of each row; -inf outside the range."""
+        return self._model.log_density(self._read_new(X)[:, 0])
+
+    def score(self, X: ArrayLike, y: None = None, sample_weight: Any = None) -> float:
+        """Return the mean of `score_samples`."""
+        rows = read_table(self._read_new(X), None, sample_weight).counted()
+        return float(np.average(self._model.log_density(rows.X[:, 0]), weights=rows.weights))
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> Array:
+        """Return draws from the posterior predictive density, in shape (n_samples, 1)."""
+        rng = np.random.default_rng(draw_seed(random_state))
+        return self._model.sample(whole(n_samples, "n_samples", minimum=1), rng)[:, None]

@@ -1,0 +1,138 @@
+"""Markov chains of symbols."""
+
+from typing import Any, Self
+
+from sklearn.base import DensityMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from skwbic.estimators.base import BayesEstimator
+from skwbic.estimators.lifecycle import all_or_nothing
+from skwbic.estimators.one_column import OneColumnMixin
+from skwbic.estimators.symbols import Alphabet, as_symbols
+from skwbic.estimators.validation import read_table
+from skwbic.models.base import Array
+from skwbic.models.checks import positive, whole
+from skwbic.models.dirichlet import check_table_size
+from skwbic.models.markov import MarkovModel
+from skwbic.sampling.base import Settings
+from skwbic.sampling.exact import ExactSampler
+
+
+class BayesMarkovChain(OneColumnMixin, DensityMixin, BayesEstimator):
+    """A Markov chain whose transition probabilities have a Dirichlet prior in each context.
+
+    X is one sequence: `bytes`, a `str` of characters, or a column of integers or strings. Its
+    first `order` symbols count as uniform, so every order models the same observations.
+
+    Parameters
+    ----------
+    order : int, default=1
+        How many symbols before it each one depends on; 0 makes them independent. At most 1,000.
+    n_symbols : int, default=None
+        The size of the alphabet, such as 256 for bytes. None counts the distinct symbols of the
+        fit, and then new data may hold no others.
+    concentration : float, default=1.0
+        The prior count of each symbol in each context.
+
+    Attributes
+    ----------
+    symbols_ : ndarray
+        The symbols of the first columns of `predict_proba`: 0 to `n_symbols` - 1 if the data are
+        among those, and otherwise the symbols seen, sorted.
+    n_symbols_ : int
+    contexts_ : ndarray of shape (n_contexts, order)
+        The contexts seen, oldest symbol first, in the order that `sample_posterior` uses. BIC and
+        AIC count `n_symbols_` - 1 parameters for each.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (1,)
+        Only if X has a string column name.
+
+    Examples
+    --------
+    >>> from skwbic import BayesMarkovChain
+    >>> chain = BayesMarkovChain(order=1).fit("abababab")
+    >>> chain.symbols_.tolist(), chain.predict_proba("ab")[-1].tolist()
+    (['a', 'b'], [0.8, 0.2])
+    """
+
+    _is_sequence = True
+
+    def __init__(
+        self, order: int = 1, *, n_symbols: int | None = None, concentration: float = 1.0
+    ) -> None:
+        self.order = order
+        self.n_symbols = n_symbols
+        self.concentration = concentration
+
+    @all_or_nothing
+    def fit(self, X: Any, y: None = None) -> Self:
+        """Count the transitions.
+
+        Parameters
+        ----------
+        X : bytes, str, or array-like of shape (n_samples, 1) or (n_samples,)
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
+        order = whole(self.order, "order", minimum=0)
+        concentration = positive(self.concentration, "concentration")
+        self._alphabet_, codes = Alphabet.of(self._read(X, reset=True), self.n_symbols)
+        self.symbols_, self.n_symbols_ = self._alphabet_.symbols, self._alphabet_.size
+        model = MarkovModel(codes, order, self.n_symbols_, concentration)
+        table = read_table(codes[:, None], None, None)
+        return self._keep(table, model, ExactSampler(model, Settings()))
+
+    def _read(self, X: Any, *, reset: bool) -> Array:
+        if hasattr(X, "to_frame"):
+            X = self._as_column(X)
+        column = self._check_width(self._as_column(as_symbols(X)))
+        validate_data(
+            self, X if hasattr(X, "columns") else column, reset=reset, skip_check_array=True
+        )
+        return column[:, 0]
+
+    def _read_new(self, X: Any) -> Array:
+        check_is_fitted(self)
+        return self._alphabet_.encode(self._read(X, reset=False))[:, None]
+
+    @property
+    def contexts_(self) -> Array:
+        spelled = self._model.spell_contexts()
+        return self._alphabet_.seen[spelled]
+
+    def predict_proba(self, X: Any) -> Array:
+        """Return the distribution of the symbol that follows each one of X.
+
+        Row i is conditional on X[: i + 1], so the last row continues the sequence.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_symbols_)
+        """
+        codes = self._read_new(X)[:, 0]
+        check_table_size(len(codes) * self.n_symbols_, "Pass less of X, or use score_samples.")
+        table, which = self._model.next_symbol(codes)
+        return self._alphabet_.arrange(table)[which]
+
+    def predict(self, X: Any) -> Array:
+        """Return the most probable symbol to follow each one of X."""
+        codes = self._read_new(X)[:, 0]
+        return self._alphabet_.seen[self._model.likeliest_next(codes)]
+
+    def score_samples(self, X: Any) -> Array:
+        """Return the log probability of each symbol of X, given those before it in X."""
+        return self._model.log_probability(self._read_new(X)[:, 0])
+
+    def score(self, X: Any, y: None = None) -> float:
+        """Return the mean of `score_samples`, in nats a symbol."""
+        return float(self.score_samples(X).mean())
+
+    def sample_posterior(
+        self, n_draws: int = 1000, *, beta: float = 1.0, random_state: Any = None
+    ) -> dict[str, Array]:
+        """Draw "probabilities", of shape (n_draws, n_contexts, n_symbols_), at this `beta`."""
+        draws = super().sample_posterior(n_draws, beta=beta, random_state=random_state)
+        return {name: self._alphabet_.arrange(values) for name, values in draws.items()}

@@ -1,0 +1,292 @@
+"""Chooses among candidates by the switch distribution."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from skwbic.criteria.switch import SwitchResult, check_theta, switch_distribution
+from skwbic.estimators.base import BayesEstimator
+from skwbic.estimators.lifecycle import all_or_nothing, draw_seed
+from skwbic.exceptions import UndefinedCriterionError
+from skwbic.models.base import Array
+from skwbic.models.checks import log_model_prior, one_of
+from skwbic.models.polynomial import count_slopes
+from skwbic.models.sequential import Sequential, Steps
+from skwbic.selection.base import GridSelector, given
+from skwbic.selection.candidate import Candidate, evidence_mismatch
+from skwbic.selection.grid import Entry
+from skwbic.selection.orders import by_value, in_order, shuffled
+from skwbic.selection.report import Report, edge_notes, lead_note, marked, numbers
+
+MAX_DEFAULT_SLOPES = 40
+"""A row costs the square of a candidate's terms, in every order."""
+MAX_ORDERS = 256
+ROWS_AT_ONCE = 2**13
+ROWS_IN_ALL = 2**18
+"""Past this many rows over all orders, a choice that is still open is called close."""
+SETTLED = 3.0
+"""The standard errors by which the winner's weight must lead."""
+PRECISE = 0.01
+"""A lead known this well that is still in doubt is a tie."""
+ASSUMED_SPREAD = 0.3
+"""Of a lead from order to order. It counts as one more order, lest a few agree by luck."""
+
+
+class SwitchSelector(GridSelector):
+    """Choose a model by the switch distribution: consistent like BIC, and predicts like AIC.
+
+    Each candidate predicts every row from the rows before it. The switch distribution averages
+    over sequences of candidates, so a large model is not held to its poor start. The winner is
+    the most probable model for the next row.
+
+    Parameters
+    ----------
+    estimator : estimator or list of (str, estimator), default=None
+        `BayesPolyRegressor` with normal noise, `BayesHistogram` or `BayesMarkovChain`, alone or
+        inside a `Pipeline` or `TransformedTargetRegressor`; or named candidates. None is
+        `BayesPolyRegressor()` and, with no grid either, the degrees of up to 40 slopes.
+    param_grid : dict or list of dict, default=None
+        As for `GridSearchCV`.
+    theta : float, default=0.5
+        The prior probability that a model, once taken up, will be left again.
+    shuffle : "auto" or bool, default="auto"
+        Whether to average over random orders of the rows, until the winner is settled. "auto"
+        does so unless the candidates model a sequence.
+    average : bool, default=False
+        Predict with the mixture of candidates, weighted by `model_weights_`.
+    model_prior : array-like of shape (n_candidates,), default=None
+        The candidates' prior weights, in the order of `results_`. None makes them equal.
+    n_jobs : int, default=None
+        The number of joblib workers. The result does not depend on it.
+    verbose : int, default=0
+        Show a progress bar.
+    random_state : int, RandomState or Generator, default=None
+        Seeds the orders, and the candidates that have no seed.
+
+    Attributes
+    ----------
+    best_estimator_ : estimator
+        The candidate of the largest weight, fitted to all the rows.
+    best_params_ : dict
+    best_index_ : int
+    best_score_ : float
+        The log of its weight.
+    model_weights_ : ndarray of shape (n_candidates,)
+        The posterior of the model for the next row, averaged over `n_orders_` orders.
+    n_orders_ : int
+    results_ : dict
+        Columns, ready for `pandas.DataFrame`: "name", "params", "param_*", "n_parameters",
+        "score" (the log of the weight), "score_error" (its standard error over orders),
+        "log_loss", "bayes_weight" (the ordinary posterior), "weight" and "rank".
+    order_ : ndarray of shape (n_steps,)
+        The rows of X in the first order, which the attributes below describe.
+    log_predictive_ : ndarray of shape (n_predicted, n_candidates)
+        One-step-ahead log predictive densities of the last `n_predicted` rows of `order_`. Under
+        the default prior, regression predicts all but the first two.
+    weights_path_, model_log_loss_ : ndarray of shape (n_predicted, n_candidates)
+        The weights after each row, and each candidate's cumulative log loss, in nats.
+    bayes_log_loss_, switch_log_loss_ : ndarray of shape (n_predicted,)
+        The cumulative log loss of the Bayesian average, and of the switch.
+    log_marginal_likelihood_ : float
+        The switch distribution's log probability of the predicted rows.
+    estimators_ : list of estimator
+        Every fitted candidate.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if X has string column names.
+
+    Examples
+    --------
+    >>> from skwbic import BayesMarkovChain, SwitchSelector
+    >>> SwitchSelector(BayesMarkovChain(), {"order": range(4)}).fit("aabb" * 50).best_params_
+    {'order': 2}
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        param_grid: Any = None,
+        *,
+        theta: float = 0.5,
+        shuffle: bool | str = "auto",
+        average: bool = False,
+        model_prior: ArrayLike | None = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        random_state: Any = None,
+    ) -> None:
+        self.estimator = estimator
+        self.param_grid = param_grid
+        self.theta = theta
+        self.shuffle = shuffle
+        self.average = average
+        self.model_prior = model_prior
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.random_state = random_state
+
+    @all_or_nothing
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        sigma: ArrayLike | None = None,
+        **params: Any,
+    ) -> Self:
+        """Fit every candidate, and let each predict the rows one at a time.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features), or a text for Markov chains
+        y : array-like of shape (n_samples,), default=None
+            None for densities and sequences.
+        sample_weight, sigma : array-like of shape (n_samples,), default=None
+            Passed to the final step of each candidate. A row of weight w is met ceil(w) times.
+        **params
+            More for the candidates' `fit`, such as `step__parameter` for a Pipeline.
+
+        Returns
+        -------
+        self
+        """
+        check_theta(self.theta)
+        one_of(self.shuffle, "shuffle", ["auto", False, True])
+        entries = self._entries(X, sample_weight)
+        log_prior = log_model_prior(self.model_prior, len(entries))
+        params |= given(sample_weight=sample_weight, sigma=sigma)
+        candidates = self._fit_candidates(entries, X, y, params)
+        _check_candidates(candidates)
+
+        by_order: list[Array] = []
+        for steps in self._orders(candidates):
+            tasks = [(candidate, steps) for candidate in candidates]
+            terms = self._workers.map(_log_predictive, tasks, "Predicting")
+            for rows, *columns in zip(steps.rows, *terms, strict=True):
+                log_predictive = np.transpose(columns)
+                result = switch_distribution(
+                    log_predictive, theta=self.theta, model_prior=self.model_prior
+                )
+                if not by_order:
+                    self.order_ = np.flatnonzero(candidates[0].final._table_.weights)[rows]
+                    self._keep_path(log_predictive, result)
+                by_order.append(result.model_weights)
+            if _is_settled(np.array(by_order)):
+                break
+        self._keep_choice(candidates, np.array(by_order), log_prior)
+        return self
+
+    def _entries(self, X: Any, sample_weight: ArrayLike | None = None) -> list[Entry]:
+        entries = super()._entries(X, sample_weight)
+        if self.estimator is not None or self.param_grid is not None:
+            return entries
+        n_features = np.asarray(X).shape[1]
+        most = max(MAX_DEFAULT_SLOPES, n_features)
+        return [each for each in entries if count_slopes(n_features, each.params["degree"]) <= most]
+
+    def _orders(self, candidates: Sequence[Candidate]) -> Iterator[Steps]:
+        """Yield batches of orders, up to the cap."""
+        first = candidates[0]
+        steps, table = in_order(first.model.weights, len(candidates)), first.final._table_.counted()
+        n_steps, n_given = steps.rows.size, len(first.model.improper_factors)
+        if min(n_steps, first.model.n) <= n_given:
+            raise UndefinedCriterionError(
+                f"The switch needs more than {n_given} rows, which only start the predictions, but "
+                f"has {first.model.n:g} sample(s). Weights count repeated rows; pass error bars "
+                "as sigma."
+            )
+        if first.final._is_sequence and self.shuffle not in ("auto", False):
+            raise ValueError("Shuffling would destroy the sequence. Use shuffle='auto' or False.")
+        if first.final._is_sequence or not self.shuffle:
+            yield steps
+            return
+        steps, rng = by_value(steps, table), np.random.default_rng(draw_seed(self.random_state))
+        largest = max(candidate.model.n_parameters for candidate in candidates)
+        batch = int(np.clip(ROWS_AT_ONCE // n_steps, 2, 16))
+        for _ in range(0, int(np.clip(ROWS_IN_ALL // n_steps, 8, MAX_ORDERS)), batch):
+            yield shuffled(steps, table.y, batch, largest + 1, rng)
+
+    def _keep_path(self, log_predictive: Array, result: SwitchResult) -> None:
+        self.log_predictive_, self.weights_path_ = log_predictive, result.weights_path
+        self.log_marginal_likelihood_ = result.log_marginal_likelihood
+        self.model_log_loss_ = result.model_log_loss
+        self.bayes_log_loss_, self.switch_log_loss_ = result.bayes_log_loss, result.switch_log_loss
+
+    def _keep_choice(
+        self, candidates: Sequence[Candidate], by_order: Array, log_prior: Array
+    ) -> None:
+        self.criterion_, self.n_orders_ = "switch", len(by_order)
+        weights, log_loss = by_order.mean(axis=0), self.model_log_loss_[-1].copy()
+        errors = by_order.std(axis=0) / np.sqrt(max(len(by_order) - 1, 1))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            scores, errors = np.log(weights), errors / weights
+        columns = {
+            "n_parameters": np.array([candidate.model.n_parameters for candidate in candidates]),
+            "score": scores,
+            "score_error": errors,
+            "log_loss": log_loss,
+            "bayes_weight": np.exp(log_prior - log_loss + self.bayes_log_loss_[-1]),
+        }
+        self._conclude(candidates, scores, columns)
+
+    def _report(self) -> Report:
+        results, best = self.results_, self.best_index_
+        names, weight = results["name"], results["weight"][best]
+        columns = {"  candidate": marked(names, best)}
+        columns |= {name: numbers(results[name]) for name in ("log_loss", "bayes_weight", "weight")}
+        switch, bayes = self.switch_log_loss_[-1], self.bayes_log_loss_[-1]
+        notes = [
+            "The weight is the probability of being the model for the next row: larger is better.",
+            f"Log loss is in nats, over {len(self.switch_log_loss_):,} rows: lower is better. The "
+            f"switch has {switch:.3f}, and the Bayesian average {bayes:.3f}.",
+        ]
+        if self.n_orders_ > 1:
+            columns["error"] = numbers(results["weight"] * results["score_error"])
+            notes.append(
+                f"The weights average {self.n_orders_} random orders of the rows; the log losses "
+                "are those of the first."
+            )
+        notes += lead_note(names, results["score"], results["score_error"], best)
+        notes += edge_notes(results["params"], best)
+        headline = f"{names[best]} is chosen by the switch distribution, with weight {weight:.3f}."
+        return Report(headline, columns, notes)
+
+
+def _check_candidates(candidates: Sequence[Candidate]) -> None:
+    """Refuse candidates that cannot predict row by row, or whose predictions do not compare."""
+    for candidate in candidates:
+        if not isinstance(candidate.final, BayesEstimator) or not isinstance(
+            candidate.model, Sequential
+        ):
+            raise UndefinedCriterionError(
+                f"The candidate {candidate.name!r} ({type(candidate.final).__name__}) has no "
+                "sequential predictive, which the switch needs. BayesPolyRegressor with normal "
+                "noise, BayesHistogram and BayesMarkovChain have one; for others use WBICSelector."
+            )
+    if len({candidate.final._is_sequence for candidate in candidates}) > 1:
+        raise ValueError("A Markov chain's probabilities do not compare with densities.")
+    if mismatch := evidence_mismatch(candidates):
+        raise ValueError(f"The switch compares marginal likelihoods row by row. {mismatch}")
+
+
+def _log_predictive(candidate: Candidate, steps: Steps) -> Array:
+    """Return a candidate's terms on the scale of the user's y."""
+    try:
+        terms = candidate.model.log_predictive(steps)  # type: ignore[attr-defined]
+    except UndefinedCriterionError as error:
+        raise UndefinedCriterionError(
+            f"The candidate {candidate.name!r} has no sequential predictive. {error}"
+        ) from None
+    if candidate.transform:
+        terms += (candidate.log_jacobian()[steps.rows] * steps.weights)[:, -terms.shape[1] :]
+    return terms
+
+
+def _is_settled(by_order: Array) -> bool:
+    """Whether more orders would hardly change the largest weight's lead."""
+    best = by_order.mean(axis=0).argmax()
+    leads = by_order[:, [best]] - np.delete(by_order, best, axis=1)
+    errors = np.sqrt((leads.var(axis=0) + ASSUMED_SPREAD**2 / len(leads)) / len(leads))
+    return bool(np.all((leads.mean(axis=0) > SETTLED * errors) | (errors < PRECISE)))
