@@ -1,22 +1,28 @@
 """Bayesian model selection as scikit-learn estimators."""
 
 from skwbic import plot, priors
+from skwbic.criteria.switch import SwitchResult, switch_distribution
 from skwbic.criteria.table import Estimate
 from skwbic.estimators.counts import BayesCountRegressor
+from skwbic.estimators.histogram import BayesHistogram
 from skwbic.estimators.logistic import BayesLogisticClassifier
+from skwbic.estimators.markov import BayesMarkovChain
 from skwbic.estimators.mixture import BayesNormalMixture
 from skwbic.estimators.polynomial import BayesPolyRegressor
 from skwbic.estimators.reduced_rank import BayesReducedRankRegressor
 from skwbic.exceptions import CriterionWarning, UndefinedCriterionError
 from skwbic.selection.scoring import FullData, criterion_scorer
 from skwbic.selection.subset import SubsetSelector
+from skwbic.selection.switch import SwitchSelector
 from skwbic.selection.wbic import WBICSelector
 
 __version__ = "0.1.0"
 
 __all__ = [
     "BayesCountRegressor",
+    "BayesHistogram",
     "BayesLogisticClassifier",
+    "BayesMarkovChain",
     "BayesNormalMixture",
     "BayesPolyRegressor",
     "BayesReducedRankRegressor",
@@ -24,9 +30,12 @@ __all__ = [
     "Estimate",
     "FullData",
     "SubsetSelector",
+    "SwitchResult",
+    "SwitchSelector",
     "UndefinedCriterionError",
     "WBICSelector",
     "criterion_scorer",
     "plot",
     "priors",
+    "switch_distribution",
 ]

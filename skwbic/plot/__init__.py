@@ -1,11 +1,13 @@
 """Displays in scikit-learn's manner. They import matplotlib only when they draw."""
 
+from skwbic.plot.catch_up import CatchUpDisplay
 from skwbic.plot.criterion import CriterionDisplay
 from skwbic.plot.fit import FitDisplay
 from skwbic.plot.inclusion import InclusionDisplay
 from skwbic.plot.prior_sensitivity import PriorSensitivityDisplay
 
 __all__ = [
+    "CatchUpDisplay",
     "CriterionDisplay",
     "FitDisplay",
     "InclusionDisplay",
