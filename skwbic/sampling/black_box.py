@@ -1,0 +1,245 @@
+"""Samples a user's model: annealing and a search find the modes, and fitted proposals follow."""
+
+import warnings
+from collections.abc import Iterator
+from itertools import count, islice
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.exceptions import ConvergenceWarning
+
+from skwbic.models.base import Array
+from skwbic.models.black_box import MAX_MODES, BlackBoxModel
+from skwbic.models.maximise import Peaks
+from skwbic.sampling.annealing import AnnealedSampler
+from skwbic.sampling.base import Measurement, Quantity, Sampler, Settings
+from skwbic.sampling.differential import DifferentialMove
+from skwbic.sampling.ensemble import (
+    LOG_DENSITY,
+    ArrayMove,
+    Tempered,
+    Walkers,
+    walk,
+)
+from skwbic.sampling.importance import Trials, estimates
+from skwbic.sampling.proposal import Blend, Mixture, fit_mixture
+
+MAX_STEPS = 3000
+FIRST_STEPS = 8
+FIT_POINTS = 8192
+"""The most points to which a proposal is fitted."""
+MAX_TRIALS = 2**20
+"""The most proposals in an epoch, all of which are held until it ends."""
+RIDGE_POINTS = 1024
+RIDGE_STRETCH = 1.5
+"""Ridges are traced too far, since walkers leave an overfilled place faster than they fill one."""
+MAX_DRIFT = 0.05
+"""The change in the log integral between epochs that a run may show and be steady."""
+LEAST_DF = 4.0
+FIRST_SHARES, SHARES = np.array([0.35, 0.2, 0.4, 0.05]), np.array([0.86, 0.04, 0.08, 0.02])
+"""Of the proposals, from the fitted mixture, the peaks, their ridges and the prior."""
+MAX_UNCOVERED = 0.02
+"""The share of the posterior that the proposals may fail to cover in a run that has mixed."""
+UNMIXED = (
+    "The sampler has not mixed: its walkers are still finding new ground, so the error may be too "
+    "small. Raise max_steps, narrow the prior, or remove parameters that trade off."
+)
+TOO_MANY_MODES = (
+    f"Swapping parameters or their signs gives more than {MAX_MODES} equal modes, too many to "
+    "count, so the value may be too low. Give widths positive priors, and like terms separate ones."
+)
+
+
+class Explorer(AnnealedSampler):
+    """A quick annealing, which has only to find where the mass lies."""
+
+    efficiency = 0.5
+    max_stage_steps = 12
+
+
+class BlendMove(ArrayMove):
+    """Independent proposals from a `Blend`, with the latest kept for importance sampling."""
+
+    def __init__(self, blend: Blend) -> None:
+        self.blend = blend
+
+    def suggest(
+        self, current: Walkers, density: Any, random: np.random.RandomState
+    ) -> tuple[Walkers, Array]:
+        coords, controls = self.blend.draw(len(current.coords), random)
+        records = np.array([current.records, density(coords)])
+        log_proposal = [self.blend.log_density(side) for side in (current.coords, coords)]
+        log_weights = records[..., LOG_DENSITY] - log_proposal
+        self.trial = log_weights, records, controls
+        return Walkers(coords, records[1]), log_weights[1] - log_weights[0]
+
+
+class Epoch(NamedTuple):
+    """What a stretch of steps under one proposal leaves."""
+
+    walkers: Walkers
+    blend: Blend
+    acceptance: float
+    n_steps: int
+    points: Array
+    """Places visited, for fitting the next proposal."""
+    found: dict[Quantity, Measurement]
+    uncovered: float
+    n_steady: int = 0
+    """The epochs in a row, up to this one, whose estimates agreed with those before."""
+
+    @property
+    def is_mixed(self) -> bool:
+        # Where few proposals are accepted, a slow drift can hide in one comparison.
+        return self.n_steady > (self.acceptance < 0.5) and self.uncovered <= MAX_UNCOVERED
+
+
+class BlackBoxSampler(Sampler):
+    """Walks in ever longer epochs, each proposing from a mixture fitted to the one before.
+
+    A part of the proposals comes from a normal fit at every mode that the model's search found,
+    however narrow, and a part from about the prior, so the chain itself weighs the modes.
+    """
+
+    def __init__(self, model: BlackBoxModel, settings: Settings) -> None:
+        super().__init__(settings)
+        self.model = model
+        self.explorer = Explorer(model, settings)
+        self._epochs: dict[float, list[Epoch]] = {}
+        self._has_all_modes: dict[float, bool] = {}
+
+    def refinements(self, quantity: Quantity, beta: float) -> Iterator[Measurement]:
+        for epoch in self.epochs(beta):
+            found = epoch.found[quantity]
+            if quantity is Quantity.LOG_EVIDENCE and not self._has_all_modes[beta]:
+                yield found._replace(warning=TOO_MANY_MODES)
+                return
+            yield found._replace(warning=None if epoch.is_mixed else UNMIXED)
+
+    def draw(self, size: int, beta: float, rng: np.random.Generator) -> Array:
+        for epoch in self.epochs(beta):
+            if epoch.is_mixed:
+                break
+        else:
+            warnings.warn(f"Posterior draws: {UNMIXED}", ConvergenceWarning, stacklevel=2)
+        steps = self._walk(beta, epoch.walkers, BlendMove(epoch.blend), epoch.uncovered, rng)
+        gap = int(np.ceil(2.5 / max(epoch.acceptance, 0.05)))
+        rounds = -(-size // len(epoch.walkers.coords))
+        pool = np.concatenate([step.coords for step in islice(steps, gap - 1, gap * rounds, gap)])
+        return self.model.complete(rng.permutation(pool)[:size], beta, rng)
+
+    def epochs(self, beta: float) -> Iterator[Epoch]:
+        """Yield the epochs after the first, which only settles the walkers, until the cap."""
+        epochs, taken = self._epochs.setdefault(beta, []), 0
+        for index in count():
+            if index == len(epochs):
+                rng = self.settings.rng(3, index)
+                epochs.append(
+                    self._next(beta, epochs[-1], rng) if epochs else self._first(beta, rng)
+                )
+            taken += epochs[index].n_steps
+            if index:
+                yield epochs[index]
+                if taken + 2 * epochs[index].n_steps > (self.settings.max_steps or MAX_STEPS):
+                    return
+
+    def _first(self, beta: float, rng: np.random.Generator) -> Epoch:
+        space, walkers = self.model.space, self.explorer.run(beta).walkers
+        peaks, self._has_all_modes[beta] = self.model.modes(rng.permutation(walkers.coords)[:32])
+        parts = [
+            fit_mixture(walkers.coords, space.width, LEAST_DF),
+            *self._about(peaks, beta, rng),
+            Mixture(np.ones(1), space.centre[None], np.diag(space.width)[None], LEAST_DF),
+        ]
+        return self._epoch(beta, walkers, Blend(FIRST_SHARES, parts), FIRST_STEPS // 2, 1.0, rng)
+
+    def _next(self, beta: float, last: Epoch, rng: np.random.Generator) -> Epoch:
+        is_covered = last.uncovered < MAX_UNCOVERED / 2
+        df = self._df(beta) if is_covered and last.acceptance > 0.5 else LEAST_DF
+        parts = [fit_mixture(last.points, self.model.space.width, df), *last.blend.parts[1:]]
+        # While the walkers are still spreading, frequent refits help more than long epochs.
+        n_steps = max(FIRST_STEPS, int(last.n_steps * (2 if is_covered else 1.4)))
+        n_steps = min(n_steps, MAX_TRIALS // len(last.walkers.coords))
+        epoch = self._epoch(beta, last.walkers, Blend(SHARES, parts), n_steps, last.uncovered, rng)
+        drift = {q: abs(epoch.found[q].value - last.found[q].value) for q in Quantity}
+        noise = np.hypot(epoch.found[Quantity.MEAN].error, last.found[Quantity.MEAN].error)
+        is_steady = drift[Quantity.LOG_EVIDENCE] < MAX_DRIFT and drift[Quantity.MEAN] < 3 * noise
+        for quantity in [Quantity.LOG_EVIDENCE] if is_steady else Quantity:
+            value, error, _ = epoch.found[quantity]
+            epoch.found[quantity] = Measurement(value, float(np.hypot(error, drift[quantity])))
+        return epoch._replace(n_steady=last.n_steady + 1 if is_steady else 0)
+
+    def _epoch(
+        self,
+        beta: float,
+        walkers: Walkers,
+        blend: Blend,
+        n_steps: int,
+        uncovered: float,
+        rng: np.random.Generator,
+    ) -> Epoch:
+        """Walk for `n_steps` independent proposals after a burn-in, and measure."""
+        move, burn_in = BlendMove(blend), max(3, n_steps // 4)
+        steps = self._walk(beta, walkers, move, uncovered, rng)
+        gap = -(-n_steps * len(walkers.coords) // FIT_POINTS)
+        taken: list[tuple[Array, Array, Array]] = []
+        visited = []
+        while len(taken) < burn_in + n_steps:
+            before, proposed = walkers, move.n_proposed
+            walkers = next(steps)
+            if move.n_proposed > proposed:
+                taken.append(move.trial)
+                if len(taken) > burn_in and (burn_in + n_steps - len(taken)) % gap == 0:
+                    visited.append(before.coords)
+        trials = Trials(*map(np.array, zip(*taken[burn_in:], strict=True)))
+        found, uncovered = estimates(trials, beta, self.explorer.n_groups)
+        # The next proposal leans towards the places that this one neglected.
+        neglect = np.exp(trials.log_excess[(n_steps - 1) % gap :: gap, 0].clip(0, 1.7)).ravel()
+        points = np.repeat(np.concatenate(visited), neglect.astype(int), axis=0)
+        acceptance = move.n_accepted / move.n_proposed
+        return Epoch(walkers, blend, acceptance, n_steps, points, found, uncovered)
+
+    def _walk(
+        self,
+        beta: float,
+        start: Walkers,
+        move: BlendMove,
+        uncovered: float,
+        rng: np.random.Generator,
+    ) -> Iterator[Walkers]:
+        """Mix in differential evolution, the more so the less the proposals cover."""
+        local = min(0.1 + 20 * uncovered, 0.5)
+        moves = [(move, 1 - local), (DifferentialMove(self.explorer.n_groups, 0.3), local)]
+        return walk(Tempered(self.model, beta), start, moves, rng)
+
+    def _df(self, beta: float) -> float:
+        """Return the posterior's degrees of freedom, were this a linear regression."""
+        return float(np.clip(beta * self.model.n - self.model.n_dim, LEAST_DF, 30))
+
+    def _about(self, peaks: Peaks, beta: float, rng: np.random.Generator) -> list[Mixture]:
+        """Return a mixture at the `peaks` that matter, and one along the ridges through them.
+
+        Walkers that enter a thin, curved ridge at its peak would take very long to fill it.
+        """
+        precisions = beta * peaks.curvatures + np.diag(0.5 / self.model.space.width**2)
+        units = np.sqrt(np.diagonal(precisions, axis1=1, axis2=2))[..., None]
+        values, axes = np.linalg.eigh(precisions / units / units.swapaxes(1, 2))
+        scales = axes / units / np.sqrt(np.maximum(values, 1e-15))[:, None]
+        log_masses = Tempered(self.model, beta)(peaks.coords)[:, LOG_DENSITY]
+        log_masses = np.maximum(log_masses + np.linalg.slogdet(scales)[1], -1e300)
+        # A normal fit may misjudge a mode's mass by far, so the weights are flattened.
+        weights = softmax(log_masses / 2)
+        kept = weights > 1e-3 * weights.max()
+        straight = Mixture(weights[kept], peaks.coords[kept], scales[kept], self._df(beta))
+
+        n_dim, df = self.model.n_dim, self._df(beta)
+        which = rng.choice(len(weights), RIDGE_POINTS, p=weights)
+        stretch = RIDGE_STRETCH * np.sqrt(df / rng.chisquare(df, (RIDGE_POINTS, 1, 1)))
+        white = stretch * rng.standard_normal((RIDGE_POINTS, n_dim, 1))
+        points = peaks.coords[which] + (scales[which] @ white)[..., 0]
+        falls = (n_dim + (df + n_dim) * np.log1p(np.square(white).sum(axis=(1, 2)) / df)) / 2 / beta
+        points = self.model.onto_ridges(points, peaks.heights[which] - falls)
+        if len(points) < 8 * n_dim:
+            return [straight, straight]
+        return [straight, fit_mixture(points, self.model.space.width, LEAST_DF)]
