@@ -72,6 +72,8 @@ def column_as_numbers(column: Any, name: Any) -> Array:
             f"Column {name!r} holds categories or text, which are not numbers. Encode it first, "
             "for instance with OneHotEncoder(drop='first') in a ColumnTransformer."
         )
+    if kind.startswith("period"):
+        return _as_days(column.dt.to_timestamp(), kind)
     if kind.startswith(TIME_TYPES):
         return _as_days(column, kind)
     if kind == "object" and any(hasattr(value, "toordinal") for value in column):
@@ -81,6 +83,11 @@ def column_as_numbers(column: Any, name: Any) -> Array:
     return check_array(
         column, dtype=np.float64, ensure_2d=False, ensure_all_finite=False, ensure_min_samples=0
     )
+
+
+def _unmasked(values: Any) -> Any:
+    """Turn a masked array's hidden entries into NaN, where scikit-learn would unhide them."""
+    return values.astype(float).filled(np.nan) if np.ma.isMaskedArray(values) else values
 
 
 def check_finite(values: Array, what: str) -> None:
@@ -106,7 +113,12 @@ def as_numbers(X: Any, estimator: BaseEstimator | None = None) -> Array:
     if isinstance(X, np.ndarray) and X.dtype.kind in "mM":
         X = _as_days(X, str(X.dtype))
     array = check_array(
-        X, dtype=np.float64, ensure_all_finite=False, copy=True, estimator=estimator, input_name="X"
+        _unmasked(X),
+        dtype=np.float64,
+        ensure_all_finite=False,
+        copy=True,
+        estimator=estimator,
+        input_name="X",
     )
     if not np.isfinite(array).all():
         for name, values in zip(columns or range(array.shape[1]), array.T, strict=True):
@@ -140,7 +152,12 @@ def read_target(estimator: BaseEstimator, y: Any, *, multi_output: bool = False)
     elif hasattr(y, "to_frame"):
         y = column_as_numbers(y, "y")
     array = check_array(
-        y, dtype=np.float64, ensure_2d=False, ensure_all_finite=False, copy=True, input_name="y"
+        _unmasked(y),
+        dtype=np.float64,
+        ensure_2d=False,
+        ensure_all_finite=False,
+        copy=True,
+        input_name="y",
     )
     check_finite(array, "y")
     return np.asarray(array if multi_output or array.ndim == 1 else column_or_1d(array, warn=True))

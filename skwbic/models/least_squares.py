@@ -16,7 +16,12 @@ ROUNDING_LEVEL = 1e-13
 
 def rss_floor(y: Array, precisions: Array) -> float:
     """Return the least residual sum of squares that rounding lets one tell from zero."""
-    return float(precisions.sum() * (ROUNDING_LEVEL * (np.abs(y).max() or 1.0)) ** 2)
+    size = np.abs(y).max() or 1.0
+    if not 1e-140 < size < 1e140:
+        raise ValueError(
+            f"y reaches {size:.0e}, whose square floats cannot hold. Change its units."
+        )
+    return float(precisions.sum() * (ROUNDING_LEVEL * size) ** 2)
 
 
 def triangular_factor(basis: PolynomialBasis, X: Array, Y: Array, precisions: Array) -> Array:

@@ -36,16 +36,15 @@ class RowPosterior(NamedTuple):
                 "Leave-one-out is undefined: without one of the rows the posterior is improper. "
                 "Use a proper prior, such as the default, or a smaller model."
             )
-        # Only rounding takes these two past their limits, where a row is fitted exactly.
-        widening = np.maximum(widening, 1e-15)
+        # Far out in g a row can be fitted to rounding. Such nodes have no weight to speak of.
+        log_weights = np.where(widening > 1e-12, self.log_weights[:, None], -np.inf)
+        widening = np.maximum(widening, 1e-12)
         exponent = power * self.misfit / (2 * widening)
         if shape is not None:
             exponent = (shape + power / 2) * np.log1p(np.maximum(exponent / shape, 1e-15 - 1))
             exponent -= gammaln(shape + power / 2) - gammaln(shape) - power / 2 * np.log(shape)
         log_scale = LOG_ROOT_2PI + self.given.log_variance[:, None] / 2
-        return log_sum_exp(
-            self.log_weights[:, None] - power * log_scale - np.log(widening) / 2 - exponent
-        )
+        return log_sum_exp(log_weights - power * log_scale - np.log(widening) / 2 - exponent)
 
 
 def leave_one_out(rows: RowPosterior) -> Array:

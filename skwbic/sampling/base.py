@@ -13,6 +13,8 @@ SURE = 4.0
 """The number of standard errors that settles a comparison."""
 VARIANCE_TOLERANCE = 0.02
 """The relative error that is good enough for a learning coefficient."""
+ROUNDING_TOLERANCE = 1e-10
+"""The relative error that is good enough for anything, since rounding allows little better."""
 
 
 class Quantity(Enum):
@@ -68,10 +70,10 @@ class Sampler(ABC):
 
         A result that falls short carries a warning.
         """
-        tol = self.settings.tol
+        is_variance = quantity is Quantity.LEARNING_COEFFICIENT
+        relative = VARIANCE_TOLERANCE if is_variance else ROUNDING_TOLERANCE
         for found in self.refinements(quantity, beta):
-            if quantity is Quantity.LEARNING_COEFFICIENT:
-                tol = max(self.settings.tol, VARIANCE_TOLERANCE * found.value)
+            tol = max(self.settings.tol, relative * abs(found.value))
             if found.error <= tol and found.warning is None:
                 return found
             if found.is_below(floor):

@@ -203,3 +203,16 @@ def test_weights_are_repeated_rows_in_any_order(seed):
     rows = rng.permutation(np.repeat(np.arange(60), weights))
     weighted = scores(X, y, sample_weight=weights, sigma=sigma)
     assert weighted == pytest.approx(scores(X[rows], y[rows], sigma=sigma[rows]))
+
+
+def test_leave_one_out_of_an_interpolating_model_is_that_of_a_constant():
+    # With as many coefficients as rows, the default prior makes the rows independent given s².
+    X, y = np.eye(20), np.random.default_rng(0).normal(size=20)
+    assert poly(1).fit(X, y).looic_ == pytest.approx(poly(0).fit(X, y).looic_, abs=1e-3)
+
+
+def test_a_score_too_large_to_hold_a_tenth_of_a_nat_does_not_run_to_the_cap(cars):
+    sampled, exact = (
+        poly(1, sampler=s, noise_variance=1e-9).fit(*cars) for s in ("emcee", "exact")
+    )
+    assert sampled.wbic_ == pytest.approx(exact.wbic_, rel=1e-9)
