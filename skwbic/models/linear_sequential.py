@@ -61,7 +61,7 @@ def _integrate(
         before, peak, after = (np.take_along_axis(values, peaks + k, 0) for k in (-1, 0, 1))
         matters = values > np.maximum(peak, np.maximum(before, after)) - DEPTH
         needed, bend = matters.any(axis=(1, 2)), np.max(2 * peak - before - after)
-        if grid is guess and grid is not whole and np.any(needed & grid.edges()):
+        if grid is guess and np.any(needed & grid.edges()):
             grid = whole
         elif bend > MAX_BEND and grid.step > 1e-6:
             grid = grid.around(needed, 1, split=min(int(np.sqrt(bend / MAX_BEND)) + 1, 8))
@@ -100,7 +100,7 @@ class _Prefixes:
         width = model.fit.rank + 1
         penalty = np.r_[np.full(model.reduced.n_flat, FLAT), self.precisions]
         factor, parts = np.zeros((n_orders, width, width)), []
-        grid = whole = self._whole_range()
+        grid, whole = self._grids()
         for stretch in _stretches(n_orders, n_steps, width):
             ridge = RunningRidge(factor, self._rows(stretch), penalty)
             log_density = partial(self._log_density, ridge, stretch)
@@ -119,19 +119,23 @@ class _Prefixes:
         table = np.dstack([design.reshape(*rows.shape, fit.rank), self.centred[rows]])
         return table * (np.sqrt(self.steps.weights[:, stretch]) / fit.sigma[rows])[..., None]
 
-    def _whole_range(self) -> Grid | None:
-        """Return nodes of log g or log s² that cover every prefix, if there is either."""
+    def _grids(self) -> tuple[Grid, Grid] | tuple[None, None]:
+        """Return nodes of log g or log s² that likely cover the first prefixes, and surely all."""
         model, fit = self.model, self.model.fit
         total = fit.floor + fit.weights @ np.square(self.centred / fit.sigma)
         if model.has_noise_nodes:
             low = np.log(fit.floor / fit.n) - 5
             high = np.log(total + model.reduced.variances.max(initial=0.0))
+            likely = high
         elif model.has_g and (g_prior := model.reduced.g_prior):
             low = np.log(g_prior.rate / fit.rank) - 4.5
             high = np.log(g_prior.rate + total / (model.noise_variance or fit.floor / fit.n))
+            likely = np.log(g_prior.rate + total / (model.noise_variance or fit.rss / fit.n)) + 4
         else:
-            return None
-        return Grid(np.arange(int(low / STEP) - 1, int((high + 2 * DEPTH) / STEP) + 1))
+            return None, None
+        # The upper tail falls at least as fast as exp(-node / 2).
+        first, whole = (np.arange(low // STEP, (top + 2 * DEPTH) // STEP) for top in (likely, high))
+        return Grid(first.astype(int)), Grid(whole.astype(int))
 
     def _log_density(self, ridge: RunningRidge, stretch: slice, nodes: Array) -> Array:
         """Return log p(prefix, node), in shape (nodes, orders, prefixes)."""

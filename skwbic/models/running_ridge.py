@@ -5,6 +5,8 @@ likelihood needs only log det(G + T) and the penalised sum of squares c - b'(G +
 enter by rotations, never through G, so sorted, singular and precise data keep their digits.
 """
 
+from math import isqrt
+
 import numpy as np
 from numpy.polynomial.chebyshev import chebpts1, chebvander
 
@@ -29,7 +31,7 @@ class RunningRidge:
     def __init__(self, start: Array, rows: Array, penalty: Array) -> None:
         n_orders, self.n_rows, width = rows.shape
         self.penalty = penalty
-        n_lanes = -(-self.n_rows // max(int(np.sqrt(n_orders * self.n_rows / 2)), 2 * width))
+        n_lanes = -(-self.n_rows // max(isqrt(n_orders * self.n_rows), 5 * width))
         padded = np.pad(rows, [(0, 0), (0, -self.n_rows % n_lanes), (0, 0)])
         self.lanes = padded.reshape(n_orders, n_lanes, -1, width)
         factors = [start]
