@@ -1,8 +1,8 @@
 """Which scale should `priors.UnitNormal` have?
 
 For each kind of data and each scale, this prints the share of data sets in which WBIC picks the
-true degree among 0 to 5, and the regret of the true degree's predictions on new rows: in
-hundredths of a nat a row, against the true distribution.
+true degree among 0 to 5, the same for the marginal likelihood, and the regret of the true degree's
+predictions on new rows: in hundredths of a nat a row, against the true distribution.
 """
 
 import argparse
@@ -55,14 +55,17 @@ def trial(n_rows, degree, truth, scale, seed):
         y = rng.multinomial(1, expected).argmax(axis=1)
         model = BayesLogisticClassifier(degree, tol=0.3, **options).fit(x[:, None], y)
         regret = rel_entr(truth(new), model.predict_proba(new[:, None])).sum(axis=1)
-    search = WBICSelector(model, {"degree": range(6)}, criterion="wbic").fit(x[:, None], y)
-    return search.best_params_["degree"] == degree, 100 * regret.mean()
+    choices = [
+        WBICSelector(model, {"degree": range(6)}, criterion=name).fit(x[:, None], y).best_index_
+        for name in ("wbic", "log_marginal_likelihood")
+    ]
+    return *np.equal(choices, degree), 100 * regret.mean()
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sets", type=int, default=40)
-    parser.add_argument("--scales", type=float, nargs="+", default=[0.5, 1, 2, 4])
+    parser.add_argument("--scales", type=float, nargs="+", default=[0.25, 0.5, 1, 2])
     args = parser.parse_args()
     warnings.simplefilter("ignore", CriterionWarning)
     print("| Data | " + " | ".join(f"scale {scale:g}" for scale in args.scales) + " |")
@@ -70,10 +73,8 @@ def main():
     for name, kind in KINDS.items():
         cells = []
         for scale in args.scales:
-            right, regret = np.mean(
-                [trial(*kind, scale, seed) for seed in range(args.sets)], axis=0
-            )
-            cells.append(f"{right:.2f}, {regret:.2f}")
+            means = np.mean([trial(*kind, scale, seed) for seed in range(args.sets)], axis=0)
+            cells.append(", ".join(f"{mean:.2f}" for mean in means))
         print(f"| {name} | " + " | ".join(cells) + " |", flush=True)
 
 

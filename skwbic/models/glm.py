@@ -21,6 +21,11 @@ from skwbic.models.rows import blocks, merge_repeats
 SETTLED = 1e-7
 """The gain, in nats a row of least weight, below which Newton's method has found the supremum."""
 NAMES_SHOWN = 5
+SHARED_VARIANCE = 16.0
+"""What the terms share of the default prior's variance, on top of one unit each.
+
+Under one unit alone a strong effect is shrunk so hard that WBIC adds terms to make up for it.
+"""
 
 
 class GeneralisedLinear(SampledModel):
@@ -76,10 +81,11 @@ class GeneralisedLinear(SampledModel):
 
     @abstractmethod
     def _unit(self, fit: LeastSquares) -> tuple[float, float]:
-        """Return the default prior's centre for the intercept, and its variance at scale 1."""
+        """Return the default prior's centre for the intercept, and its unit of variance."""
 
     def _unit_normal(self, scale: float, fit: LeastSquares) -> ReducedPrior:
-        centre, variance = self._unit(fit)
+        centre, unit = self._unit(fit)
+        variance = unit * (1 + SHARED_VARIANCE / max(fit.rank, 1))
         offset = np.zeros(len(fit.to_basis))
         offset[0] = centre if fit.basis.intercept else 0.0
         # A design of zeros has no coordinate, but a sampler needs one to move in.

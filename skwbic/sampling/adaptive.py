@@ -20,17 +20,29 @@ TRAJECTORY = 1.6
 """A quarter of a period, after which a normal target has forgotten the start."""
 MAX_LEAPS = 32
 MAX_STAGES = 40
+WALL = 1.5
+"""The departure of a whitened gradient from a normal's that betrays a wall, as separation makes."""
+STEPS_TO_SETTLE = 8
+"""For each standard deviation by which the walkers have left the normal approximation."""
+MAX_STEPS_TO_SETTLE = 48
 
 
 class AdaptiveChains:
     """Walkers that are burnt in from normal approximations at the `modes`, the chief one first.
 
     They take independent proposals if there is one nearly normal mode, and else trajectories.
+    `least_steps` asks for trajectories, and for that many before the chains count as settled.
     The move changes only between calls of `advance`.
     """
 
     def __init__(
-        self, density: Tempered, modes: Sequence[Gaussian], n_walkers: int, rng: np.random.Generator
+        self,
+        density: Tempered,
+        modes: Sequence[Gaussian],
+        n_walkers: int,
+        rng: np.random.Generator,
+        *,
+        least_steps: int = 0,
     ) -> None:
         self.density, self.rng, laplace = density, rng, modes[0]
         self._jump = ModeJump(modes) if len(modes) > 1 else None
@@ -41,7 +53,11 @@ class AdaptiveChains:
         keys = log_ratio + rng.gumbel(size=len(log_ratio))
         weights = np.exp(log_ratio - log_ratio.max())
         efficiency = weights.mean() ** 2 / np.square(weights).mean()
-        self.is_hard = len(modes) > 1 or efficiency < GOOD_EFFICIENCY
+        # Opposite a wall may lie a plain that a few draws in several dimensions do not find.
+        departures = np.square(np.add(*self.whitened(pilot, self.laplace))).mean(axis=0)
+        has_wall = len(departures) > 1 and departures.max() > WALL**2
+        self.is_hard = least_steps > 0 or len(modes) > 1 or has_wall or efficiency < GOOD_EFFICIENCY
+        self.n_steps, self.least_steps = 0, least_steps
         if self.is_hard:
             self.walkers = pilot.take(np.sort(np.argsort(keys)[-n_walkers:]))
             if self._jump:
@@ -65,6 +81,17 @@ class AdaptiveChains:
             if is_spread and self.acceptance > ACCEPTANCE - 0.15:
                 return
 
+    @property
+    def displacement(self) -> float:
+        """How far the walkers' mean lies from the mode, in the approximation's deviations."""
+        return float(np.linalg.norm(self.laplace.whiten(self.proposal.fit.mean)))
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether the walkers have had time to find a posterior so far from its mode."""
+        needed = min(STEPS_TO_SETTLE * self.displacement, MAX_STEPS_TO_SETTLE)
+        return not self.is_hard or self.n_steps >= max(needed, self.least_steps)
+
     def trajectories(self) -> HamiltonianMove:
         """Return the Hamiltonian move as it is now tuned."""
         n_leaps = min(int(np.ceil(TRAJECTORY / self.step_size)), MAX_LEAPS)
@@ -75,7 +102,7 @@ class AdaptiveChains:
         move: ArrayMove = self.trajectories() if self.is_hard else IndependenceMove(self.proposal)
         moves = InTurn(self._jump, move) if self._jump else move
         chain = stack(list(islice(walk(self.density, self.walkers, moves, self.rng), n_steps)))
-        self.walkers = chain.take(-1)
+        self.walkers, self.n_steps = chain.take(-1), self.n_steps + n_steps
         self.acceptance = move.n_accepted / move.n_proposed
         if self.is_hard:
             self.step_size = min(self.step_size * np.exp(1.5 * (self.acceptance - ACCEPTANCE)), 1.2)

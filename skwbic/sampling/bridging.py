@@ -41,6 +41,10 @@ class Bridge:
 
     def __init__(self, chains: AdaptiveChains) -> None:
         self.chains = chains
+        self.forget()
+
+    def forget(self) -> None:
+        """Discard what the steps so far have suggested."""
         self.n_rungs = 1
 
     def measure(self, batches: list[int]) -> Measurement:

@@ -16,11 +16,16 @@ def mean_of_groups(estimates: Array) -> Measurement:
     """Average independent, unbiased `estimates`.
 
     The error is widened by Student's t, so that two errors cover the truth at least 96 times
-    in 100 although the spread is itself estimated and a run stops when it looks small.
+    in 100 although the spread is itself estimated and a run stops when it looks small. It is
+    widened again for skewness, since a sample that misses a long tail also looks precise.
     """
     size, mean = len(estimates), float(estimates.mean())
-    widening = stdtrit(size - 1, 0.985) / 2
-    error = widening * float(estimates.std(ddof=1)) / np.sqrt(size)
+    deviations = estimates - mean
+    spread = float(np.sqrt(deviations @ deviations / (size - 1)))
+    white = deviations / (spread or 1.0)
+    skewness = abs(float((white * white) @ white)) / size
+    widening = stdtrit(size - 1, 0.985) / 2 * (1 + 1.5 * skewness / np.sqrt(size))
+    error = widening * spread / np.sqrt(size)
     return Measurement(mean, float(max(error, ROUNDING * max(abs(mean), 1.0))))
 
 

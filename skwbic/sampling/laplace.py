@@ -23,6 +23,7 @@ MAX_STEPS = 8192
 FIRST_STEPS = 4
 LONG_TABLE = 2048
 """With more rows, or with trajectories, steps are dear, and the first round takes half as many."""
+ARM_STEPS = 8
 FEW_DRAWS = 48
 """A run of about this many draws is apt to miss the tail of log L, so its error is widened."""
 MAX_HELD = 2**22
@@ -31,6 +32,7 @@ DRAWS_PER_CONTROL = 8
 SKETCH_ERROR = 0.01
 """The error aimed at in a posterior mean, in posterior standard deviations."""
 MAX_SKETCH_DRAWS = 4096
+UNSETTLED = "The chains have not settled yet; raise max_steps."
 
 
 class LaplaceSampler(Sampler):
@@ -51,20 +53,33 @@ class LaplaceSampler(Sampler):
         chains = self._start(beta, self.settings.rng(0))
         is_evidence = quantity is Quantity.LOG_EVIDENCE
         gauge = Bridge(chains) if is_evidence else MomentGauge(chains, quantity)
-        max_steps = self.settings.max_steps or MAX_STEPS
-        is_dear = chains.is_hard or self.n_rows > LONG_TABLE
-        taken, n_steps = 0, FIRST_STEPS // 2 if is_dear else FIRST_STEPS
-        while taken < max_steps:
-            if taken + 2 * n_steps > max_steps:
-                n_steps = max_steps - taken
+        steps_left = self.settings.max_steps or MAX_STEPS
+        n_steps = FIRST_STEPS // 2 if chains.is_hard or self.n_rows > LONG_TABLE else FIRST_STEPS
+        if quantity is Quantity.LEARNING_COEFFICIENT:
+            n_steps *= 8  # squares have a longer tail
+        counted = 0
+        while steps_left:
+            n_steps = n_steps if 2 * n_steps <= steps_left else steps_left
+            steps_left -= n_steps
+            was_settled = chains.is_settled
             found = gauge.measure(self._batches(n_steps))
-            yield found
-            taken += n_steps
-            tol = self.settings.tol
-            if quantity is Quantity.LEARNING_COEFFICIENT:
-                tol = max(tol, VARIANCE_TOLERANCE * found.value)
-            growth = min(max(1.2 * (found.error / tol) ** 2, 1.5), 4)
-            n_steps = int(np.ceil(growth * n_steps if is_evidence else (growth - 1) * taken))
+            if was_settled and chains.is_settled:
+                yield found
+                counted = n_steps if is_evidence else counted + n_steps
+                wanted = np.ceil(counted * self._growth(quantity, found))
+                n_steps = int(wanted if is_evidence else wanted - counted)
+            else:
+                # Good enough to drop a beaten candidate, but not to be kept.
+                yield Measurement(found.value, found.error + chains.displacement / 8, UNSETTLED)
+                gauge.forget()
+                counted, n_steps = 0, min(2 * n_steps, 16)
+
+    def _growth(self, quantity: Quantity, found: Measurement) -> float:
+        """Return the factor by which to lengthen a run."""
+        tol = self.settings.tol
+        if quantity is Quantity.LEARNING_COEFFICIENT:
+            tol = max(tol, VARIANCE_TOLERANCE * found.value)
+        return min(max(1.2 * (found.error / tol) ** 2, 1.5), 4)
 
     def draw(self, size: int, beta: float, rng: np.random.Generator) -> Array:
         chains = self._settled(beta, rng)
@@ -97,13 +112,18 @@ class LaplaceSampler(Sampler):
         if beta not in self._modes:
             found = target.modes(beta) if hasattr(target, "modes") else [target.laplace(beta)]
             self._modes[beta] = found
-        return AdaptiveChains(Tempered(target, beta), self._modes[beta], self.n_walkers, rng)
+        # What can have several modes can also have an arm, of which its mode gives no sign.
+        least_steps = ARM_STEPS * (hasattr(target, "modes") and self.n_rows <= LONG_TABLE)
+        return AdaptiveChains(
+            Tempered(target, beta), self._modes[beta], self.n_walkers, rng, least_steps=least_steps
+        )
 
     def _settled(self, beta: float, rng: np.random.Generator) -> AdaptiveChains:
         """Return chains with a longer burn-in, for draws that no error estimate watches over."""
         chains = self._start(beta, rng)
-        for n_steps in (4, 8, 16) if chains.is_hard else (2,):
-            chains.advance(n_steps)
+        chains.advance(2)
+        while not chains.is_settled:
+            chains.advance(8)
         return chains
 
     def _batches(self, n_steps: int) -> list[int]:
@@ -121,6 +141,10 @@ class MomentGauge:
 
     def __init__(self, chains: AdaptiveChains, quantity: Quantity) -> None:
         self.chains, self.quantity = chains, quantity
+        self.forget()
+
+    def forget(self) -> None:
+        """Discard the steps so far."""
         self._held: Walkers | None = None
         self._released: list[Array] = []
 
@@ -136,14 +160,12 @@ class MomentGauge:
         values = np.concatenate([*self._released, self._values(self._held)])
         values = values[len(values) // 8 :]
         mean, error, _ = mean_of_groups(values.mean(axis=0))
-        found = Measurement(mean, error * np.sqrt(1 + FEW_DRAWS / values.size))
+        found = Measurement(mean, error * (1 + FEW_DRAWS / values.size) ** 0.5)
         half = len(values) // 2
         if half:
             drift = mean_of_groups(values[half:].mean(axis=0) - values[:half].mean(axis=0))
             if abs(drift.value) > 3 * max(drift.error, found.error):
-                return Measurement(
-                    found.value, abs(drift.value), "The chains still drift; raise max_steps."
-                )
+                return Measurement(found.value, abs(drift.value), UNSETTLED)
         return found
 
     def _values(self, chain: Walkers) -> Array:
