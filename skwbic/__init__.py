@@ -4,6 +4,8 @@ from skwbic import plot, priors
 from skwbic.criteria.switch import SwitchResult, switch_distribution
 from skwbic.criteria.table import Estimate
 from skwbic.estimators.counts import BayesCountRegressor
+from skwbic.estimators.curve import BayesCurveRegressor
+from skwbic.estimators.custom import BayesCustomEstimator
 from skwbic.estimators.histogram import BayesHistogram
 from skwbic.estimators.logistic import BayesLogisticClassifier
 from skwbic.estimators.markov import BayesMarkovChain
@@ -20,6 +22,8 @@ __version__ = "0.1.0"
 
 __all__ = [
     "BayesCountRegressor",
+    "BayesCurveRegressor",
+    "BayesCustomEstimator",
     "BayesHistogram",
     "BayesLogisticClassifier",
     "BayesMarkovChain",

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logit
+from scipy.special import log_softmax, logit, softmax
 
 from skwbic import priors
 from skwbic.exceptions import UndefinedCriterionError
@@ -31,7 +31,7 @@ class Posterior(NamedTuple):
     @property
     def weights(self) -> Array:
         """The nodes' probabilities."""
-        return np.exp(self.log_masses - log_sum_exp(self.log_masses))
+        return softmax(self.log_masses)
 
 
 def max_log_likelihood(
@@ -319,7 +319,7 @@ class LinearModel(Model):
 
     def _by_rows(self, score: Callable[[RowPosterior], Array]) -> Array:
         fit, posterior = self.fit, self.posterior
-        log_weights = posterior.log_masses - log_sum_exp(posterior.log_masses)
+        log_weights = log_softmax(posterior.log_masses)
         parts = []
         for rows in blocks(len(fit.y), len(log_weights) + len(self.basis.terms), at_least=64):
             mean, ratio = self.fitted(fit.X[rows], posterior.given)

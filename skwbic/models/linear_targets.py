@@ -1,6 +1,7 @@
 """What emcee samples of a normal linear model, once the conjugate part is integrated out."""
 
 import numpy as np
+from scipy.special import softmax
 
 from skwbic.models.base import Array, Evaluation, Gaussian, RegularTarget
 from skwbic.models.linear import LinearModel
@@ -35,8 +36,7 @@ class HyperparameterTarget:
     def laplace(self, beta: float) -> Gaussian:
         # Moments on a grid, since with precise data the density can be a plateau with no peak.
         nodes, log_masses = self.model.hyperparameter_nodes(beta, on_noise=not self.model.has_g)
-        weights = np.exp(log_masses - log_masses.max())
-        weights /= weights.sum()
+        weights = softmax(log_masses)
         mean = weights @ nodes
         return Gaussian(np.array([mean]), np.sqrt([[weights @ np.square(nodes - mean)]]))
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import softmax
 from scipy.stats import rankdata
 from sklearn import get_config
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_classifier, is_regressor
@@ -229,8 +230,7 @@ class GridSelector(BaseSelector):
                 getattr(candidates[i].final, "degree", 0),
             ),
         )
-        weights = np.exp(log_weights - log_weights.max())
-        self.model_weights_ = weights / weights.sum()
+        self.model_weights_ = softmax(log_weights)
         params = [candidate.params for candidate in candidates]
         self.results_ = {
             "name": [candidate.name for candidate in candidates],
