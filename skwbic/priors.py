@@ -138,21 +138,27 @@ class FactorNormal(Prior):
 class HierarchicalMixture(Prior):
     """The default for mixtures: free of units, with a learned scale for the covariances.
 
+    On the principal axes of the standardised data, the means are N(0, scale²), and each precision
+    is Wishart about a typical variance that all components share and that is learned, axis by axis.
+
     Parameters
     ----------
-    scale : float, default=3.0
+    scale : float, default=None
         The spread of the means about the centre of the data, in its standard deviations.
-    concentration : float, default=1.0
+        None means 1 + 4 / n_features.
+    concentration : float, default=2.0
         Of the symmetric Dirichlet prior on the weights.
     """
 
-    def __init__(self, scale: float = 3.0, concentration: float = 1.0) -> None:
+    def __init__(self, scale: float | None = None, concentration: float = 2.0) -> None:
         self.scale = scale
         self.concentration = concentration
 
 
 class IndependentMixture(Prior):
     """Means N(mean, scale²), variances InvGamma(shape, rate) and Dirichlet weights.
+
+    A full covariance is inverse-Wishart, with these marginal variances.
 
     Parameters
     ----------

@@ -106,7 +106,7 @@ class BayesEstimator(LazyAttributesMixin, BaseEstimator):
 
         Returns
         -------
-        xarray.DataTree
+        xarray.DataTree, or arviz.InferenceData before ArviZ 1
             With the groups "posterior" and "log_likelihood".
         """
         check_size(self._model, whole(n_draws, "n_draws", minimum=1))

@@ -22,7 +22,8 @@ def check_size(model: Model, n_draws: int) -> None:
 
 
 def as_tree(model: Model, theta: Array, terms: list[str] | None) -> Any:
-    """Return an `xarray.DataTree` of the draws and of each observation's log-likelihood."""
+    """Return the draws and each observation's log-likelihood, in ArviZ's own container."""
+    import arviz
     import xarray
 
     def group(variables: dict[str, Array], axes: dict[str, list[str]]) -> Any:
@@ -47,4 +48,7 @@ def as_tree(model: Model, theta: Array, terms: list[str] | None) -> Any:
     )
     by_observation = np.repeat(by_row, model.weights.astype(int), axis=1)
     log_likelihood = group({"y": by_observation}, {"y": ["observation"]})
-    return xarray.DataTree.from_dict({"posterior": posterior, "log_likelihood": log_likelihood})
+    groups = {"posterior": posterior, "log_likelihood": log_likelihood}
+    if arviz.__version__.startswith("0."):  # the last series for Python 3.11
+        return arviz.InferenceData(**groups)
+    return xarray.DataTree.from_dict(groups)

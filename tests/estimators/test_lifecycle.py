@@ -1,0 +1,102 @@
+"""Fitted state: lazy, portable, and all or nothing."""
+
+import pickle
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
+from sklearn.utils import estimator_html_repr
+
+from skwbic import WBICSelector
+from skwbic.criteria.analysis import Analysis
+from skwbic.estimators.base import BayesEstimator
+from tests.estimators.every_kind import MODELS, PROBLEMS, answers, each_of, problem
+
+
+def sampled(fitted):
+    return fitted.best_score_ if hasattr(fitted, "best_score_") else fitted.wbic_
+
+
+@each_of(PROBLEMS)
+def test_criteria_survive_pickle_clone_and_set_params(kind):
+    estimator, X, y = problem(kind)
+    before = pickle.dumps(estimator.fit(X, y))
+    expected = sampled(estimator), answers(estimator, X, y)
+
+    refitted = clone(estimator).set_params(**clone(estimator).get_params(deep=False)).fit(X, y)
+    for twin in pickle.loads(before), pickle.loads(pickle.dumps(estimator)), refitted:
+        assert (sampled(twin), answers(twin, X, y)) == expected
+
+
+@each_of(PROBLEMS)
+def test_a_failed_refit_leaves_nothing_stale(kind):
+    estimator, X, y = problem(kind)
+    answers(estimator.fit(X, y), X, y)
+    with pytest.raises(ValueError, match=r"NaN|missing"):
+        estimator.fit(X * np.nan, y)
+
+    assert not [name for name in vars(estimator) if name.endswith("_")]
+    with pytest.raises(NotFittedError):
+        estimator.score(X, y)
+
+
+@each_of(PROBLEMS)
+def test_an_interrupted_fit_leaves_nothing_half_fitted(kind, monkeypatch):
+    def interrupt(*args):
+        raise KeyboardInterrupt
+
+    estimator, X, y = problem(kind)
+    unfitted = dict(vars(estimator))
+    monkeypatch.setattr(BayesEstimator, "_keep", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        estimator.fit(X, y)
+    assert vars(estimator) == unfitted
+
+
+@each_of(MODELS)
+def test_fitting_and_showing_a_model_compute_no_criterion(kind, monkeypatch):
+    requests = []
+    for method in ("measure", "pointwise", "draw"):
+        monkeypatch.setattr(Analysis, method, lambda *args: requests.append(args))
+    estimator, X, y = problem(kind)
+    pipeline = make_pipeline(estimator).fit(X, y)
+
+    assert "fit" in dir(estimator)
+    assert type(estimator).__name__ in estimator_html_repr(pipeline)
+    assert not requests
+
+
+@each_of(MODELS)
+def test_every_model_works_in_the_selector(kind):
+    estimator, X, y = problem(kind)
+    search = WBICSelector(estimator, criterion="wbic", extra_criteria=["bic"]).fit(X, y)
+
+    assert search.results_["wbic"] == pytest.approx([estimator.fit(X, y).wbic_])
+    assert search.score(X, y) == pytest.approx(estimator.score(X, y))
+
+
+@each_of(MODELS)
+def test_arviz_agrees_with_our_leave_one_out(kind):
+    arviz = pytest.importorskip("arviz")
+    estimator, X, y = problem(kind)
+    tree = estimator.fit(X, y).to_arviz()
+    theirs = arviz.loo(tree, pointwise=True)
+    total = float(theirs.elpd if hasattr(theirs, "elpd") else theirs.elpd_loo)
+
+    assert total == pytest.approx(estimator.criterion("looic").score, abs=0.4)
+    assert set(tree["posterior"].data_vars) == set(estimator.sample_posterior(2))
+
+
+def test_arviz_sees_weights_as_repeats_and_terms_by_name():
+    pytest.importorskip("arviz")
+    estimator, X, y = problem("polynomial")
+    tree = estimator.fit(X, y, sample_weight=np.arange(80) % 3).to_arviz(10)
+
+    assert tree["log_likelihood"]["y"].shape == (1, 10, 79)
+    assert list(tree["posterior"]["term"].values) == estimator.term_names_
+    with pytest.raises(ValueError, match="limit"):
+        estimator.to_arviz(10**8)
+    with pytest.raises(ValueError, match="whole numbers"):
+        estimator.fit(X, y, sample_weight=0.5).to_arviz()
