@@ -17,8 +17,7 @@ from scipy.special import logsumexp, softmax
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import ConvergenceWarning
 
-from skwbic.estimators.curve import BayesCurveRegressor
-from skwbic.estimators.custom import BayesCustomEstimator
+from skwbic import BayesCurveRegressor, BayesCustomEstimator
 
 CRITERIA = ["wbic", "log_marginal_likelihood", "learning_coefficient"]
 
@@ -197,7 +196,7 @@ def sampled(problem, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=50)
-    parser.add_argument("--points", type=int, default=300, help="along each axis of a grid")
+    parser.add_argument("--points", type=int, default=500, help="along each axis of a grid")
     args = parser.parse_args()
     print("| Model | Score | Grid | Bias | Spread | Reported error | Within 2 errors | Warned |")
     print("|---|---|---|---|---|---|---|---|")

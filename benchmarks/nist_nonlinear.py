@@ -17,7 +17,7 @@ import numpy as np
 from numpy import arctan, cos, exp, pi, sin
 from scipy import stats
 
-from skwbic.estimators.curve import BayesCurveRegressor
+from skwbic import BayesCurveRegressor
 
 
 def saturation(x, b1, b2):

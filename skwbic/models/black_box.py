@@ -17,7 +17,7 @@ MAX_PARAMETERS = 100
 MAX_MODES = 400
 PILOT_DRAWS = 512
 """The draws from the prior that set the coordinates."""
-TETHER = Noise(4.0)
+TETHER = Noise(1.0)
 """Stands in for the prior while climbing: it has slopes everywhere, and never overrules data."""
 MISSED = (
     "The search may have missed the maximum of the likelihood: its best fit was not reached "
@@ -41,6 +41,8 @@ class BlackBoxModel(SampledModel):
     """
 
     space: Coordinates
+    trusts_prior = True
+    """Whether `log_prior` is known to be the normalised density of `sample_prior`."""
 
     @abstractmethod
     def sample_prior(self, size: int, rng: np.random.Generator) -> Array:
@@ -66,17 +68,16 @@ class BlackBoxModel(SampledModel):
     @cached_property
     def best_fit(self) -> tuple[Array, str | None]:
         """The coordinates of the highest likelihood in the prior's support, and any doubt."""
-        modes, is_sure = self._searched
-        landscape = Likelihood(self, is_tethered=False)
+        peaks, landscape = self._untethered, Likelihood(self, is_tethered=False)
         with np.errstate(all="ignore"):
-            peaks = climb(landscape, modes.coords[:16]).distinct(1)
             coords = polish(landscape, peaks.coords[0], peaks.curvatures[0])
-        return coords, None if is_sure and peaks.arrived[0] else MISSED
+        return coords, None if self._searched[1] and peaks.arrived[0] else MISSED
 
     def modes(self, starts: Array) -> tuple[Peaks, bool]:
         """Return the posterior's peaks, roughly, and whether they were few enough to list.
 
-        They are those of the search, those near `starts`, and the mirror images of the highest.
+        They are those of the search, those near `starts` or near the best fits (which the tail
+        of a prior may reach), and the mirror images of the highest.
         """
         space, landscape = self.space, Likelihood(self)
 
@@ -87,6 +88,7 @@ class BlackBoxModel(SampledModel):
             )
 
         with np.errstate(all="ignore"):
+            starts = np.vstack([starts, self._untethered.coords])
             peaks = self._searched[0].join(climb(landscape, starts)).distinct(MAX_MODES)
             images = mirror_images(space.to_values(peaks.coords), height, MAX_MODES)
             peaks = peaks.join(climb(landscape, space.from_values(images[:MAX_MODES])))
@@ -100,11 +102,17 @@ class BlackBoxModel(SampledModel):
         return moved.coords[moved.heights >= heights[inside]]
 
     @cached_property
+    def _untethered(self) -> Peaks:
+        starts = self._searched[0].coords[:16]
+        with np.errstate(all="ignore"):
+            return climb(Likelihood(self, is_tethered=False), starts).distinct(len(starts))
+
+    @cached_property
     def _searched(self) -> tuple[Peaks, bool]:
         # A fixed seed, since BIC carries no Monte Carlo error and must not vary.
         rng = np.random.default_rng(0)
         with np.errstate(all="ignore"):
-            peaks, is_sure = search(Likelihood(self), lambda n: self.sample_prior(n, rng), rng)
+            peaks, is_sure = search(Likelihood(self), self.sample_prior, rng)
             if not np.isfinite(peaks.heights).any():
                 raise UndefinedCriterionError(
                     "The likelihood is zero or NaN at every one of thousands of draws from the "

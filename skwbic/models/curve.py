@@ -149,9 +149,17 @@ class CurveModel(BlackBoxModel):
                 rank = max(rank, self._rank(point, other))
             if rank == self.n_curve:
                 break
-        if self.variance is None:
-            self._check_residual_freedom(rank, "the likelihood has no maximum")
+        if self.variance is None and self._has_no_residual(rank):
+            raise UndefinedCriterionError(
+                f"A curve of {rank} free parameters interpolates too many of the {len(self._y)} "
+                "distinct rows to estimate the noise. Give noise_variance, or use fewer parameters."
+            )
         return rank + (self.variance is None)
+
+    def check_posterior(self, beta: float) -> None:
+        # At beta = 1 the floor on the residuals keeps predictions possible.
+        if beta > 1:
+            self.check_evidence()
 
     def check_evidence(self) -> None:
         if self.variance is None and self._has_no_residual(self.n_curve):
@@ -161,14 +169,6 @@ class CurveModel(BlackBoxModel):
         """Whether passing through `rank` rows lets L grow without bound as s² shrinks."""
         exact = np.sort(self._counts)[::-1][:rank].sum()
         return len(self._y) <= rank or exact >= (self.n - exact) * self.noise.df
-
-    def _check_residual_freedom(self, rank: int, consequence: str) -> None:
-        if self._has_no_residual(rank):
-            raise UndefinedCriterionError(
-                f"A curve of {rank} parameters interpolates too many of the {len(self._y)} "
-                f"distinct rows to estimate the noise, so {consequence}. Give noise_variance, or "
-                "use fewer parameters."
-            )
 
     def _rank(self, point: Array, other: Array) -> int:
         here, steps = point[None], 1e-6 * self.space.width[None]

@@ -27,6 +27,8 @@ class Definition(Protocol):
 class CustomModel(BlackBoxModel):
     """Independent rows under a `definition`. Draws hold its parameters side by side."""
 
+    trusts_prior = False
+
     def __init__(self, definition: Definition, X: Array, y: Array | None, weights: Array) -> None:
         self.definition, self.X, self.y, self.weights = definition, X, y, weights
         table, self._counts = merge_repeats(X if y is None else np.column_stack([X, y]), weights)

@@ -31,7 +31,7 @@ class IndependentPrior:
 
     def log_density(self, values: Array) -> Array:
         """Return the log density."""
-        return sum(part.logpdf(values[:, i]) for i, part in enumerate(self._parts))
+        return np.sum([part.logpdf(values[:, i]) for i, part in enumerate(self._parts)], axis=0)
 
 
 def _checked(name: str, distribution: Any) -> Any:

@@ -101,6 +101,8 @@ def climb(
         held = np.where(gradient > 0, here >= space.high, here <= space.low)
         dampings = damping[active, None] * DAMPINGS
         moves = _newton_steps(gradient, curvatures[active], held, dampings, space.width)
+        stride = 3 * (space.width + ~space.is_log * np.abs(here - space.centre))[:, None]
+        moves = np.clip(moves, -stride, stride)
         trials = np.clip(here[:, None] + moves, space.low, space.high)
         reached = landscape.height(trials.reshape(-1, n_dim)).reshape(dampings.shape)
         best = np.minimum(reached, enough[active, None]).argmax(axis=1)
@@ -123,8 +125,7 @@ def _newton_steps(
     scale = ~held / np.sqrt(np.diagonal(curvature, axis1=1, axis2=2) + 1e-8 / width**2)
     scaled = scale[:, :, None] * curvature * scale[:, None]
     systems = scaled[:, None] + (dampings[..., None, None] + 1e-15) * np.eye(len(width))
-    moves = np.linalg.solve(systems, (scale * gradient)[:, None, :, None])[..., 0] * scale[:, None]
-    return np.clip(moves, -3 * width, 3 * width)
+    return np.linalg.solve(systems, (scale * gradient)[:, None, :, None])[..., 0] * scale[:, None]
 
 
 def polish(landscape: Landscape, start: Array, curvature: Array) -> Array:
@@ -147,14 +148,21 @@ def polish(landscape: Landscape, start: Array, curvature: Array) -> Array:
 
 
 def search(
-    landscape: Landscape, draw: Callable[[int], Array], rng: np.random.Generator
+    landscape: Landscape,
+    sample_prior: Callable[[int, np.random.Generator], Array],
+    rng: np.random.Generator,
 ) -> tuple[Peaks, bool]:
     """Return the peaks reached from many starts, and whether the highest is to be trusted.
 
-    Each round climbs from fresh `draw`s of the prior, and from the highest peaks so far with
+    Each round climbs from fresh draws of the prior, and from the highest peaks so far with
     some coordinates drawn anew, which repairs a fit that is right in part.
     """
-    size = 16 + 8 * len(landscape.space.width)
+    space = landscape.space
+    size = 16 + 8 * len(space.width)
+
+    def draw(size: int) -> Array:
+        return _shrink(sample_prior(size, rng), space, rng)
+
     peaks = climb(landscape, _promising(landscape, draw(16 * size), size))
     fresh, quiet = peaks.heights, 0
     for _ in range(MAX_ROUNDS):
@@ -171,6 +179,17 @@ def search(
         if quiet >= QUIET_ROUNDS and np.sum(peaks.heights > top - SAME_HEIGHT) >= 3:
             return peaks, True
     return peaks, False
+
+
+def _shrink(draws: Array, space: Coordinates, rng: np.random.Generator) -> Array:
+    """Make some parameters of some draws up to a million times smaller, within the support.
+
+    A prior that is too wide by orders of magnitude puts nearly all its draws on a plateau.
+    """
+    is_shrunk = rng.random(draws.shape) < rng.uniform(-0.7, 1, (len(draws), 1))
+    log_factors = is_shrunk * np.log(1e-6) * rng.random(draws.shape)
+    shrunk = np.where(space.is_log, draws + log_factors, draws * np.exp(log_factors))
+    return np.where((shrunk > space.low) & (shrunk < space.high), shrunk, draws)
 
 
 def _promising(landscape: Landscape, points: Array, size: int) -> Array:

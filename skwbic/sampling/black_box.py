@@ -9,10 +9,11 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
 
+from skwbic.exceptions import UndefinedCriterionError
 from skwbic.models.base import Array
 from skwbic.models.black_box import MAX_MODES, BlackBoxModel
 from skwbic.models.maximise import Peaks
-from skwbic.sampling.annealing import AnnealedSampler
+from skwbic.sampling.annealing import anneal
 from skwbic.sampling.base import Measurement, Quantity, Sampler, Settings
 from skwbic.sampling.differential import DifferentialMove
 from skwbic.sampling.ensemble import (
@@ -22,10 +23,12 @@ from skwbic.sampling.ensemble import (
     Walkers,
     walk,
 )
+from skwbic.sampling.errors import bridge
 from skwbic.sampling.importance import Trials, estimates
 from skwbic.sampling.proposal import Blend, Mixture, fit_mixture
 
-MAX_STEPS = 3000
+N_GROUPS = 16
+MAX_STEPS = 2000
 FIRST_STEPS = 8
 FIT_POINTS = 8192
 """The most points to which a proposal is fitted."""
@@ -36,6 +39,7 @@ RIDGE_STRETCH = 1.5
 """Ridges are traced too far, since walkers leave an overfilled place faster than they fill one."""
 MAX_DRIFT = 0.05
 """The change in the log integral between epochs that a run may show and be steady."""
+PRIOR_DRAWS = 4096
 LEAST_DF = 4.0
 FIRST_SHARES, SHARES = np.array([0.35, 0.2, 0.4, 0.05]), np.array([0.86, 0.04, 0.08, 0.02])
 """Of the proposals, from the fitted mixture, the peaks, their ridges and the prior."""
@@ -49,13 +53,6 @@ TOO_MANY_MODES = (
     f"Swapping parameters or their signs gives more than {MAX_MODES} equal modes, too many to "
     "count, so the value may be too low. Give widths positive priors, and like terms separate ones."
 )
-
-
-class Explorer(AnnealedSampler):
-    """A quick annealing, which has only to find where the mass lies."""
-
-    efficiency = 0.5
-    max_stage_steps = 12
 
 
 class BlendMove(ArrayMove):
@@ -105,11 +102,15 @@ class BlackBoxSampler(Sampler):
     def __init__(self, model: BlackBoxModel, settings: Settings) -> None:
         super().__init__(settings)
         self.model = model
-        self.explorer = Explorer(model, settings)
+        asked = (settings.n_walkers or max(512, 96 * model.n_dim)) / N_GROUPS
+        # Each half of a group moves along differences of the other, which must span the space.
+        self.group_size = 2 * max(int(asked / 2), model.n_dim + 3)
         self._epochs: dict[float, list[Epoch]] = {}
         self._has_all_modes: dict[float, bool] = {}
 
     def refinements(self, quantity: Quantity, beta: float) -> Iterator[Measurement]:
+        if quantity is Quantity.LOG_EVIDENCE and not self.model.trusts_prior:
+            self._check_prior()
         for epoch in self.epochs(beta):
             found = epoch.found[quantity]
             if quantity is Quantity.LOG_EVIDENCE and not self._has_all_modes[beta]:
@@ -144,8 +145,24 @@ class BlackBoxSampler(Sampler):
                 if taken + 2 * epochs[index].n_steps > (self.settings.max_steps or MAX_STEPS):
                     return
 
+    def _check_prior(self) -> None:
+        """Integrate the prior, since a constant left out of it would shift the evidence unseen."""
+        model, rng = self.model, self.settings.rng(4)
+        fitted, draws = (model.sample_prior(PRIOR_DRAWS, rng) for _ in range(2))
+        blend = Blend(np.ones(1), [fit_mixture(fitted, model.space.width, LEAST_DF)])
+        rivals, _ = blend.draw(PRIOR_DRAWS, rng)
+        with np.errstate(all="ignore"):
+            ratios = [model.log_prior(side) - blend.log_density(side) for side in (draws, rivals)]
+        total = bridge(*(np.fmax(side, -np.inf)[None] for side in ratios))
+        if abs(total.value) > 0.05 + 6 * total.error:
+            raise UndefinedCriterionError(
+                "The marginal likelihood needs log_prior to be the normalised density of "
+                f"sample_prior, but the log of its integral is about {total.value:.2f}, not 0. "
+                "Include its constants and any Jacobian, or use 'wbic'."
+            )
+
     def _first(self, beta: float, rng: np.random.Generator) -> Epoch:
-        space, walkers = self.model.space, self.explorer.run(beta).walkers
+        space, walkers = self.model.space, anneal(self.model, beta, N_GROUPS, self.group_size, rng)
         peaks, self._has_all_modes[beta] = self.model.modes(rng.permutation(walkers.coords)[:32])
         parts = [
             fit_mixture(walkers.coords, space.width, LEAST_DF),
@@ -193,7 +210,7 @@ class BlackBoxSampler(Sampler):
                 if len(taken) > burn_in and (burn_in + n_steps - len(taken)) % gap == 0:
                     visited.append(before.coords)
         trials = Trials(*map(np.array, zip(*taken[burn_in:], strict=True)))
-        found, uncovered = estimates(trials, beta, self.explorer.n_groups)
+        found, uncovered = estimates(trials, beta, N_GROUPS)
         # The next proposal leans towards the places that this one neglected.
         neglect = np.exp(trials.log_excess[(n_steps - 1) % gap :: gap, 0].clip(0, 1.7)).ravel()
         points = np.repeat(np.concatenate(visited), neglect.astype(int), axis=0)
@@ -210,7 +227,7 @@ class BlackBoxSampler(Sampler):
     ) -> Iterator[Walkers]:
         """Mix in differential evolution, the more so the less the proposals cover."""
         local = min(0.1 + 20 * uncovered, 0.5)
-        moves = [(move, 1 - local), (DifferentialMove(self.explorer.n_groups, 0.3), local)]
+        moves = [(move, 1 - local), (DifferentialMove(N_GROUPS, 0.3), local)]
         return walk(Tempered(self.model, beta), start, moves, rng)
 
     def _df(self, beta: float) -> float:
@@ -222,7 +239,9 @@ class BlackBoxSampler(Sampler):
 
         Walkers that enter a thin, curved ridge at its peak would take very long to fill it.
         """
-        precisions = beta * peaks.curvatures + np.diag(0.5 / self.model.space.width**2)
+        space = self.model.space
+        prior = 0.5 / (space.width**2 + np.square(peaks.coords - space.centre))
+        precisions = beta * peaks.curvatures + prior[:, None] * np.eye(self.model.n_dim)
         units = np.sqrt(np.diagonal(precisions, axis1=1, axis2=2))[..., None]
         values, axes = np.linalg.eigh(precisions / units / units.swapaxes(1, 2))
         scales = axes / units / np.sqrt(np.maximum(values, 1e-15))[:, None]

@@ -6,6 +6,9 @@ import numpy as np
 from scipy.special import digamma, gammaln, softmax
 
 from skwbic.models.base import Array
+from skwbic.models.quadrature import log_sum_exp
+
+Random = np.random.Generator | np.random.RandomState
 
 MAX_DEPTH = 6
 """A fitted mixture has at most 2 to this power components."""
@@ -32,7 +35,7 @@ class Mixture:
         radius = np.einsum("kpd,kpd->kp", white, white)
         return self._log_peaks[:, None] - self._power * np.log1p(radius / self.df)
 
-    def draw(self, size: int, random: np.random.RandomState) -> tuple[Array, Array]:
+    def draw(self, size: int, random: Random) -> tuple[Array, Array]:
         """Return draws, and the log term of each one's own component less its known mean."""
         which = random.choice(len(self.weights), size, p=self.weights)
         white = random.standard_normal((size, self.means.shape[1]))
@@ -72,10 +75,9 @@ class Blend(NamedTuple):
                 for share, part in zip(*self, strict=True)
             ]
         )
-        top = terms.max(axis=0)
-        return top + np.log(np.exp(terms - top).sum(axis=0))
+        return log_sum_exp(terms)
 
-    def draw(self, size: int, random: np.random.RandomState) -> tuple[Array, Array]:
+    def draw(self, size: int, random: Random) -> tuple[Array, Array]:
         """Return draws, and functions of them whose mean is zero and which follow the density."""
         which = random.choice(len(self.parts), size, p=self.shares)
         chosen = which[:, None] == np.arange(len(self.parts))
