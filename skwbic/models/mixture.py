@@ -1,6 +1,8 @@
 """A mixture of normal distributions, bound to data."""
 
+from copy import copy
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -69,6 +71,13 @@ class NormalMixture(Model):
 
     def preferred_criterion(self) -> str:
         return "log_marginal_likelihood"
+
+    def with_concentration(self, concentration: float) -> Self:
+        """Return this model under another Dirichlet prior on the weights."""
+        other = copy(self)
+        other.prior = copy(self.prior)
+        other.prior.concentration = concentration
+        return other
 
     @cached_property
     def mode(self) -> tuple[Components, Array]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skwbic.models.base import Array
-from skwbic.models.mixture_families import Normal, outer, triangle
+from skwbic.models.mixture_families import Normal, Random, outer, triangle
 from skwbic.models.rows import BLOCK_SIZE, blocks
 
 COVARIANCE_TYPES = ("full", "tied", "diag", "spherical")
@@ -136,6 +136,28 @@ class Rows(NamedTuple):
             log_likelihood[batch] += log_density @ weights
             totals[batch] += _add_up(shares, features)
         return log_likelihood, totals.reshape(len(totals), -1)
+
+    def overlap(self, components: Components) -> Array:
+        """Return the chance that a component loses a row on reassignment; 0 if it has none."""
+        coefficients = components.coefficients()
+        counts, kept = np.zeros((2, *coefficients.shape[:2]))
+        for batch, weights, _, _, shares in self._tiles(coefficients):
+            counts[batch] += (shares @ weights).T
+            kept[batch] += (np.square(shares) @ weights).T
+        return (counts - kept) / (counts + 2)
+
+    def assign(self, components: Components, random: Random) -> Array:
+        """Give each row whole to a component drawn by its responsibilities; return the sums."""
+        coefficients = components.coefficients()
+        totals = np.zeros_like(coefficients)
+        for batch, _, features, _, shares in self._tiles(coefficients):
+            level, passed = random.random(shares.shape[1:]), np.zeros(shares.shape[1:], dtype=bool)
+            for share in shares[:-1]:
+                level -= share
+                share[:], passed = (level < 0) & ~passed, level < 0
+            shares[-1] = ~passed
+            totals[batch] += _add_up(shares, features)
+        return totals.reshape(len(totals), -1)
 
     def jitter(self, components: Components, rng: np.random.Generator) -> Array:
         """Return noise that has the covariance of the sums under random assignments of the rows."""

@@ -35,7 +35,9 @@ class MixturePrior:
     ) -> None:
         self.layout = layout = frame.layout
         self.concentration = positive(prior.concentration, "The prior's concentration")
-        variance = positive(prior.scale, "The prior's scale") ** 2
+        # A wide prior charges each component in every column, so it narrows as they grow many.
+        scale = 1 + 4 / (layout.n_blocks * layout.size) if prior.scale is None else prior.scale
+        variance = positive(scale, "The prior's scale") ** 2
         n_distinct = layout.shapes[3][0]
         if isinstance(prior, priors.IndependentMixture):
             if not np.isfinite(np.asarray(prior.mean, dtype=float)).all():
@@ -60,13 +62,18 @@ class MixturePrior:
     def log_pdf(self, components: Components) -> Array:
         """Return the log prior density of each mixture."""
         log_weights, means, precisions, typical = components
-        weight = Dirichlet(np.full(self.layout.n_components, self.concentration))
         return (
-            (log_pdf(weight, log_weights) + log_pdf(self.mean, means)).sum(axis=1)
+            self.log_pdf_of_weights(log_weights)
+            + log_pdf(self.mean, means).sum(axis=1)
             + log_pdf(self.precision(typical), precisions).sum(axis=1)
             + flat(np.log(typical), 2).sum(axis=1) / 2
             - self._log_grid_total
         )
+
+    def log_pdf_of_weights(self, log_weights: Array) -> Array:
+        """Return the part of `log_pdf` that depends on the concentration."""
+        prior = Dirichlet(np.full(self.layout.n_components, self.concentration))
+        return log_pdf(prior, log_weights).sum(axis=1)
 
     def precision(self, typical: Array) -> Wishart:
         """Return the prior of each precision."""

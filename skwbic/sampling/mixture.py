@@ -13,11 +13,13 @@ from skwbic.sampling.mixture_chains import N_SCOUTS, SWEEP, Chains
 from skwbic.sampling.mixture_controls import mixture_controls
 
 MAX_STEPS = 8192
-MAX_WORK = 1e8
-"""The default cap on steps x walkers x `cost`: a minute or two."""
+MAX_WORK = 4e7
+"""The default cap on steps x walkers x `_cost`."""
 FIRST_SWEEPS = 5
-WIDE_GAP = 12.0
+WIDE_GAP = 25.0
 """The nats between the typical ratios at a bridge's two ends, above which they hardly overlap."""
+SPARSE = 0.08
+"""A concentration under which the components that are not needed fall empty."""
 UNMIXED = (
     "The sampler has not mixed: its walkers still drift, or keep apart, so the error may be too "
     "small. Raise max_steps, or use fewer components."
@@ -30,36 +32,37 @@ class MixtureSampler(Sampler):
     def __init__(self, model: NormalMixture, settings: Settings) -> None:
         super().__init__(settings)
         self.model = model
-        layout = model.layout
-        n_features = layout.n_blocks * layout.size * (layout.size + 3) / 2
-        per_component = len(model.rows.x) * (100 + n_features) / 2e4 + 1 + n_features / 4
-        cost = layout.n_components * (per_component + layout.n_components / 8)
-        self.n_walkers = settings.n_walkers or int(np.clip(8000 / cost, 96, 448))
-        affordable = MAX_WORK / (cost * (N_SCOUTS + self.n_walkers))
-        self.max_steps = settings.max_steps or int(np.clip(affordable, 64, MAX_STEPS))
 
     def refinements(self, quantity: Quantity, beta: float) -> Iterator[Measurement]:
-        chains = Chains(self.model, beta, self.n_walkers, self.settings.rng(0))
+        rng = self.settings.rng(0)
         if quantity is Quantity.LOG_EVIDENCE:
-            return self._evidence(chains)
-        return self._moments(chains, quantity)
+            # A bridge needs few draws, but from chains that have long forgotten their start.
+            return self._evidence(Chains(self.model, beta, self._n_walkers(128), rng))
+        return self._moments(Chains(self.model, beta, self._n_walkers(448), rng), quantity)
 
     def draw(self, size: int, beta: float, rng: np.random.Generator) -> Array:
-        chains = Chains(self.model, beta, min(self.n_walkers, size), rng)
+        n_walkers = self._n_walkers(min(size, 256))
+        chains = Chains(self.model, beta, n_walkers, rng)
         chains.sweep(2 * FIRST_SWEEPS)
-        rounds = [chains.sweep(3).coords for _ in range(-(-size // self.n_walkers))]
-        return np.concatenate(rounds)[:size]
+        return np.vstack([chains.sweep(2).coords for _ in range(0, size, n_walkers)])[:size]
 
-    def _more_sweeps(self, n_taken: int, error: float) -> int:
+    def _n_walkers(self, most: int) -> int:
+        return self.settings.n_walkers or int(min(max(8000 / _cost(self.model), 96), most))
+
+    def _max_steps(self, chains: Chains) -> int:
+        work = _cost(self.model) * (N_SCOUTS + chains.log_ratios.shape[-1])
+        return self.settings.max_steps or int(np.clip(MAX_WORK / work, 160, MAX_STEPS))
+
+    def _more_sweeps(self, chains: Chains, n_taken: int, found: Measurement) -> int:
         """Return the sweeps to add before the next estimate; 0 once the cap is reached."""
-        growth = np.clip(1.05 * (error / self.settings.tol) ** 2 - 1, 0.2, 1.0)
-        wanted = int(np.ceil(n_taken * growth)) if n_taken else FIRST_SWEEPS
-        return min(wanted, max(self.max_steps // SWEEP, 2) - n_taken)
+        growth = 0.5 if found.warning else 1.05 * (found.error / self.settings.tol) ** 2 - 1
+        wanted = int(np.ceil(n_taken * np.clip(growth, 0.2, 1.0))) if n_taken else FIRST_SWEEPS
+        return min(wanted, max(self._max_steps(chains) // SWEEP, 2) - n_taken)
 
     def _moments(self, chains: Chains, quantity: Quantity) -> Iterator[Measurement]:
-        beta, found = chains.density.beta, Measurement(0.0, np.inf)
+        beta, found = chains.density.beta, Measurement(0.0)
         history: list[Array] = []
-        while n_sweeps := self._more_sweeps(len(history), found.error):
+        while n_sweeps := self._more_sweeps(chains, len(history), found):
             for _ in range(n_sweeps):
                 walkers = chains.sweep()
                 controls = mixture_controls(self.model, walkers, beta, chains.rng)
@@ -67,66 +70,88 @@ class MixtureSampler(Sampler):
             kept = np.array(history[len(history) // 5 :])
             log_likelihood, controls = kept[..., 0], kept[..., 1:]
             values = controlled(log_likelihood, controls)
-            warning = _doubt(values)
+            is_mixed = _is_mixed(values)
             if quantity is Quantity.LEARNING_COEFFICIENT:
                 values = controlled(np.square(beta * (log_likelihood - values.mean())), controls)
             found = mean_of_groups(values.mean(axis=0))
-            yield found._replace(warning=warning)
+            yield (found := found if is_mixed else _unmixed(found, 3 * found.error))
 
     def _evidence(self, chains: Chains) -> Iterator[Measurement]:
-        """Bridge to the anchors; where they are too narrow, go by way of a lower beta."""
-        ratios, found = np.empty((0, 2, self.n_walkers)), Measurement(0.0, np.inf)
-        while n_sweeps := self._more_sweeps(len(ratios), found.error):
-            ratios = np.concatenate([ratios, chains.log_ratios(n_sweeps)])
-            yield (found := _span(ratios[len(ratios) // 5 :]))
-            if _gap(ratios[len(ratios) // 2 :]) > WIDE_GAP:
-                yield from self._by_ladder(chains, found, self.max_steps - SWEEP * len(ratios))
+        """Bridge to the anchors; if they do not cover the posterior, go by a sparser prior."""
+        can_thin = self.model.prior.concentration > 2 * SPARSE
+        for count, (found, gap) in enumerate(self._bridges(chains)):
+            yield found
+            if count and gap > WIDE_GAP and can_thin:
+                yield from self._by_ladder(chains, found)
                 return
 
-    def _by_ladder(self, top: Chains, best: Measurement, steps_left: int) -> Iterator[Measurement]:
-        """Find a beta that the anchors cover, and anneal both ways between it and `top`.
+    def _bridges(self, chains: Chains) -> Iterator[tuple[Measurement, float]]:
+        """Yield ever better bridges between the walkers and the anchors, with their gaps."""
+        ratios: list[Array] = []
+        evenness: list[Array] = []
+        found = Measurement(0.0)
+        while n_sweeps := self._more_sweeps(chains, len(evenness), found):
+            for _ in range(n_sweeps):
+                log_weights = self.model.layout.unpack(chains.sweep().coords).log_weights
+                evenness.append(np.exp(2 * log_weights).sum(axis=1))
+                ratios.extend(chains.log_ratios.copy())
+            kept = np.array(ratios[len(ratios) // 3 :])
+            found, gap = _span(kept)
+            early, late = (_span(half)[0] for half in np.array_split(kept, 2))
+            # Walkers that are still spreading out hide a part of the integral, the more so the
+            # more the posterior is wider than the anchors.
+            is_long = len(evenness) >= min(4 * gap, 20)
+            is_steady = abs(late.value - early.value) < 2.5 * np.hypot(early.error, late.error)
+            if not (is_long and is_steady and _is_mixed(np.array(evenness[len(evenness) // 3 :]))):
+                found = _unmixed(found, gap / 8)
+            chains.memory = int(np.clip(gap / 2, chains.memory, None))
+            yield found, gap
 
-        The weights of the two ways are the ends of a bridge (Crooks, 2000).
+    def _by_ladder(self, top: Chains, best: Measurement) -> Iterator[Measurement]:
+        """Bridge under a prior that empties spare components, and anneal between the two priors.
+
+        The importance weights of the two directions are the ends of a bridge (Crooks, 2000).
         """
-        foot, gap = top, np.inf
-        while gap > WIDE_GAP / 2 and (foot is top or foot.density.beta * self.model.n > 1):
-            foot = Chains(self.model, foot.density.beta / 5, self.n_walkers, top.rng)
-            ratios = foot.log_ratios(FIRST_SWEEPS)
-            gap = _gap(ratios)
-        n_rungs, works = 32, []
-        while (steps_left := steps_left - 3 * n_rungs) >= 0:
-            ratios = np.concatenate([ratios, foot.log_ratios(n_rungs // 16)])
+        sparse = self.model.with_concentration(SPARSE)
+        foot = Chains(sparse, top.density.beta, top.log_ratios.shape[-1], top.rng)
+        bases = (found for found, _ in self._bridges(foot))
+        base, steps_left = next(bases), self._max_steps(top)
+        n_rungs, ends = 24, []
+        while (steps_left := steps_left - 2 * n_rungs) > 0:
             top.sweep(n_rungs // 8)
-            down, up = top.work(foot.density.beta, n_rungs), foot.work(top.density.beta, n_rungs)
-            works.append([-down, up])
-            base, climb = _span(ratios[len(ratios) // 5 :]), _span(np.array(works))
-            found = Measurement(
-                base.value + climb.value,
-                float(np.hypot(base.error, climb.error)),
-                base.warning or climb.warning,
-            )
-            if found.error < best.error or found.warning is None:
-                yield (best := found)
-            if _gap(np.array(works)) > WIDE_GAP / 3:
-                n_rungs, works = 2 * n_rungs, []
+            up = foot.anneal(self.model.prior.concentration, n_rungs)
+            ends.append([-top.anneal(SPARSE, n_rungs), up])
+            climb, gap = _span(np.array(ends))
+            for _ in range(3):
+                if base.warning or base.error > climb.error / 2:
+                    base = next(bases, base)
+            error = float(np.hypot(base.error, climb.error))
+            if error < best.error or best.warning:
+                yield (best := Measurement(base.value + climb.value, error, base.warning))
+            if gap > 4:
+                n_rungs, ends = 2 * n_rungs, []
 
 
-def _gap(ratios: Array) -> float:
-    """Return how far apart the ends of a bridge lie; `ratios` has shape (steps, 2, walkers)."""
-    return float(np.median(ratios[:, 0]) - np.median(ratios[:, 1]))
+def _cost(model: NormalMixture) -> float:
+    """Return the work of moving one walker, in units of about 20,000 multiplications."""
+    size, n_features = model.layout.n_components, model.layout.n_blocks * model.layout.size**2
+    per_row = len(model.rows.x) * (100 + n_features / 2) / 2e4
+    return size * (per_row + 1 + n_features / 4 + size / 8)
 
 
-def _span(ratios: Array) -> Measurement:
-    """Return the bridge's estimate, or little more than its bounds if the ends hardly overlap."""
-    found, gap = bridge(ratios[:, 0], ratios[:, 1]), _gap(ratios)
-    if gap > WIDE_GAP:
-        return Measurement(found.value, max(found.error, gap / 8), UNMIXED)
-    return found
+def _span(ratios: Array) -> tuple[Measurement, float]:
+    """Return a bridge's estimate and the gap between its ends; `ratios` is (steps, 2, walkers)."""
+    inward, outward = ratios.swapaxes(0, 1)
+    return bridge(inward, outward), float(np.median(inward) - np.median(outward))
 
 
-def _doubt(values: Array) -> str | None:
-    """Warn if `values` (sweeps, walkers) drift, or if walkers stay where they were."""
+def _is_mixed(values: Array) -> bool:
+    """Whether `values` (sweeps, walkers) have stopped drifting, and walkers trade places."""
     early, late = (half.mean(axis=0) for half in np.array_split(values, 2))
     drift = mean_of_groups(late - early)
-    stays = np.var(late - early) < np.var(late + early) / 3
-    return UNMIXED if stays or abs(drift.value) > SURE * drift.error else None
+    trade_places = 3 * np.var(late - early) >= np.var(late + early)
+    return bool(trade_places and abs(drift.value) <= SURE * drift.error)
+
+
+def _unmixed(found: Measurement, least_error: float) -> Measurement:
+    return Measurement(found.value, max(found.error, least_error), UNMIXED)

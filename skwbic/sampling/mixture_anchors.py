@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from skwbic.models.base import Array
-from skwbic.models.mixture_families import Random
+from skwbic.models.mixture_families import Family, Random
 from skwbic.models.mixture_likelihood import Components
 from skwbic.models.mixture_prior import MixturePrior
 from skwbic.models.quadrature import log_sum_exp
@@ -20,19 +20,23 @@ class Anchors:
     by an unbiased estimate from one random order, which leaves the samplers that use it exact
     (Andrieu and Roberts, 2009).
 
-    Each anchor is a row of `coords`, with the sums of features that it is given in `totals`.
+    Each anchor is a row of `coords`, with its sums of features in `totals`. Its components see only
+    the share `trust` of those sums, which widens them.
     """
 
-    def __init__(self, prior: MixturePrior, coords: Array, totals: Array) -> None:
+    def __init__(self, prior: MixturePrior, coords: Array, totals: Array, trust: Array) -> None:
         self.prior = prior
-        components, statistics = prior.layout.unpack(coords), prior.layout.statistics(totals)
+        layout = prior.layout
+        components = layout.unpack(coords)
+        statistics = layout.statistics(trust[..., None] * totals.reshape(*trust.shape, -1))
+        weights = prior.weights_given(layout.statistics(trust.min(axis=1, keepdims=True) * totals))
         precisions = prior.precisions_given(statistics, components.means, components.typical)
         means = prior.means_given(statistics, precisions.mean())
-        self.families = prior.weights_given(statistics), means, precisions
+        self.families: tuple[Family, ...] = weights, means, precisions
         # The fullest components are the narrowest, so they choose their partners first.
         self._orders = np.argsort(-statistics.counts, axis=1)
         parts = [family.coefficients() for family in self.families]
-        parts[2] *= parts[2].shape[1] / prior.layout.n_components
+        parts[2] *= parts[2].shape[1] / layout.n_components
         self._coefficients = np.take_along_axis(_join(parts), self._orders[..., None], axis=1)
 
     def draw(

@@ -1,107 +1,132 @@
 """Independent chains on a mixture's tempered posterior, guided between its modes by scouts."""
 
+from collections import deque
+from typing import NamedTuple
+
 import numpy as np
 
 from skwbic.models.base import Array
 from skwbic.models.mixture import NormalMixture
 from skwbic.models.mixture_em import first_guess, partitions, posterior_step
-from skwbic.sampling.ensemble import (
-    GRADIENT,
-    LOG_DENSITY,
-    LOG_LIKELIHOOD,
-    Tempered,
-    Walkers,
-    walk,
-)
+from skwbic.models.mixture_likelihood import NEGLIGIBLE, Rows
+from skwbic.sampling.ensemble import GRADIENT, LOG_DENSITY, ArrayMove, Tempered, Walkers, walk
 from skwbic.sampling.mixture_anchors import Anchors
-from skwbic.sampling.mixture_moves import ConjugateMove, JumpMove
+from skwbic.sampling.mixture_moves import ConjugateMove, GibbsMove, JumpMove
 
-N_SEEDS = 32
+N_SEEDS = 48
 N_SCOUTS = 64
-BURN_IN = 4
+MAX_MEMORY = 8
+BURN_IN = 3
 """Sweeps."""
 SWEEP = 4
 """The steps of emcee in a sweep."""
 
 
+class Sites(NamedTuple):
+    """Where anchors are set: coordinates, sums of features and `Rows.overlap`, a row each."""
+
+    coords: Array
+    totals: Array
+    overlap: Array
+
+
 class Chains:
     """Walkers at one beta, started from the modes that EM finds with some components left empty.
 
-    The first `N_SCOUTS` walkers are scouts. Half of them at a time are the anchors from which all
+    The first `N_SCOUTS` walkers are scouts. Half of them at a time give the anchors from which all
     the others jump. The rest never steer anyone, so given the scouts they are independent chains,
     and their spread gives an honest error.
+
+    Attributes
+    ----------
+    log_ratios : ndarray of shape (2, 2, walkers)
+        The `JumpMove.log_ratios` of the two jumps of the last sweep.
+    memory : int
+        How many of the scouts' latest positions are anchors, up to `MAX_MEMORY`.
     """
 
     def __init__(
         self, model: NormalMixture, beta: float, n_walkers: int, rng: np.random.Generator
     ) -> None:
         self.model, self.density, self.rng = model, Tempered(model, beta), rng
-        self._moves = [ConjugateMove(model.prior, part) for part in ("means", "precisions")]
-        self._start(N_SCOUTS + n_walkers)
+        self._moves = _local_moves(model, beta)
+        self._all: Walkers
+        self._all, self._seeds = self._start(N_SCOUTS + n_walkers)
+        self._trails = [deque[Sites](maxlen=MAX_MEMORY) for _ in self._moves]
+        self.log_ratios, self.memory = np.empty((2, 2, n_walkers)), 1
         self.sweep(BURN_IN)
 
-    @property
-    def walkers(self) -> Walkers:
-        """The walkers that are not scouts."""
-        return self._all.take(slice(N_SCOUTS, None))
-
     def sweep(self, n_sweeps: int = 1) -> Walkers:
-        """Redraw the means, jump, redraw the precisions and jump again; return `walkers`."""
+        """Make a local move and a jump, twice a sweep; return the walkers that are not scouts."""
         for _ in range(n_sweeps):
-            for half, move in enumerate(self._moves):
+            for half, (move, trail) in enumerate(zip(self._moves, self._trails, strict=True)):
                 self._all = next(walk(self.density, self._all, move, self.rng))
                 resting = slice(half, N_SCOUTS, 2)
-                self.anchors = self._anchors_at(self._all.take(resting))
-                jump = JumpMove(self.anchors, resting)
+                scouts = self._all.take(resting)
+                trail.appendleft(self._sites(scouts.coords, scouts.records[:, GRADIENT]))
+                jump = JumpMove(self._anchors([self._seeds, *trail][: 1 + self.memory]), resting)
                 self._all = next(walk(self.density, self._all, jump, self.rng))
-        return self.walkers
+                self.log_ratios[half] = jump.log_ratios[:, N_SCOUTS:]
+        return self._all.take(slice(N_SCOUTS, None))
 
-    def log_ratios(self, n_sweeps: int) -> Array:
-        """Return log(target / anchors) by sweep: at the walkers, and at draws from the anchors."""
-        ratios = []
-        for _ in range(n_sweeps):
-            walkers = self.sweep()
-            outward = self.anchors.draw(len(walkers.coords), self.density, self.rng)[1]
-            ratios.append([self.anchors.log_ratio(walkers, self.rng), outward])
-        return np.array(ratios)
+    def anneal(self, concentration: float, n_steps: int) -> Array:
+        """Carry copies of the walkers to another prior on the weights (Neal, 2001).
 
-    def work(self, beta: float, n_steps: int) -> Array:
-        """Anneal copies of the walkers to `beta`; return their log weights (Neal, 2001)."""
-        (coords, records), work = self.walkers, np.zeros(len(self.walkers.coords))
-        ladder = np.geomspace(self.density.beta, beta, n_steps + 1)
-        for step, (before, after) in enumerate(zip(ladder[:-1], ladder[1:], strict=True)):
-            rise, records = (after - before) * records[:, LOG_LIKELIHOOD], records.copy()
-            work += rise
+        Return their log importance weights.
+        """
+        model, beta, walkers = self.model, self.density.beta, self.sweep()
+        total = np.zeros(len(walkers.coords))
+        for rung in np.geomspace(model.prior.concentration, concentration, n_steps + 1)[1:]:
+            log_weights, records = model.layout.unpack(walkers.coords)[0], walkers.records.copy()
+            before, model = model.prior, model.with_concentration(rung)
+            rise = model.prior.log_pdf_of_weights(log_weights)
+            rise -= before.log_pdf_of_weights(log_weights)
+            total += rise
             records[:, LOG_DENSITY] += rise
-            records[:, GRADIENT] *= after / before
-            # On the way down, the moves come in the reverse order of the way up.
-            move = self._moves[(step if after > before else n_steps - step) % 2]
-            rung = Tempered(self.model, after)
-            coords, records = next(walk(rung, Walkers(coords, records), move, self.rng))
-        return work
+            moves = [(move, 1.0) for move in _local_moves(model, beta)]
+            start = walkers._replace(records=records)
+            walkers = next(walk(Tempered(model, beta), start, moves, self.rng))
+        return total
 
-    def _start(self, n_walkers: int) -> None:
+    def _start(self, n_walkers: int) -> tuple[Walkers, Sites]:
+        """Return walkers about the modes that EM finds, and the best mode of each size."""
         model, beta, most = self.model, self.density.beta, self.model.layout.n_components
-        sizes = np.resize([most, *range(most, 0, -1)], max(N_SEEDS, most + 1))
+        counts = [max(most - 1, 1), most, most, *range(most, 0, -1)]
+        sizes = np.resize(counts, min(N_SEEDS, 8 * most))
         totals = beta * partitions(model.rows, model.frame.spread, sizes, self.rng)
         seeds = first_guess(model.prior, totals)
         for _ in range(15):
+            seeds.log_weights[np.arange(most) >= sizes[:, None]] = NEGLIGIBLE
             totals = beta * model.rows.expect(seeds)[1]
             seeds = posterior_step(model.prior, totals, seeds.precisions)
         coords, origins = seeds.pack(), np.arange(n_walkers) % len(sizes)
-        anchors = Anchors(model.prior, coords, totals)
+        anchors = Anchors(model.prior, coords, totals, np.ones(seeds.log_weights.shape))
         pilot, log_ratio = anchors.draw(n_walkers, self.density, self.rng, origins)
         # The ratios are noisy, so they only weed out the modes that are far behind.
         odds = np.exp((log_ratio - log_ratio.max()) / 3)
-        self._all = pilot.take(self.rng.choice(n_walkers, n_walkers, p=odds / odds.sum()))
+        walkers = pilot.take(self.rng.choice(n_walkers, n_walkers, p=odds / odds.sum()))
         best = np.array([(odds * (sizes[origins] == size)).argmax() for size in np.unique(sizes)])
         kept = origins[best[odds[best] > 1e-3]]
-        self._seeds = coords[kept], totals[kept]
+        return walkers, self._sites(coords[kept], totals[kept])
 
-    def _anchors_at(self, scouts: Walkers) -> Anchors:
-        """Return anchors at the scouts, and at the best seeds, whose modes are thus never lost."""
-        coords = np.vstack([self._seeds[0], scouts.coords])
-        totals = np.vstack([self._seeds[1], scouts.records[:, GRADIENT]])
-        # Anchors that see less of the data are wider, and cover the tails.
-        trust = np.minimum(self.rng.uniform(0.4, 1.6, (len(totals), 1)), 1.0)
-        return Anchors(self.model.prior, coords, trust * totals)
+    def _sites(self, coords: Array, totals: Array) -> Sites:
+        overlap = self.model.rows.overlap(self.model.layout.unpack(coords))
+        return Sites(coords.copy(), totals.copy(), overlap)
+
+    def _anchors(self, sites: list[Sites]) -> Anchors:
+        """Return anchors of random widths, so that some of them cover the posterior's tails."""
+        coords, totals, overlap = map(np.vstack, zip(*sites, strict=True))
+        counts = totals.reshape(*overlap.shape, -1)[..., 0]
+        # Assignments overstate what is known of a component that overlaps others, or is small.
+        doubt = 4 * overlap + counts / (1 + counts) ** 1.5
+        trust = np.exp(-doubt * self.rng.uniform(0.2, 1, (len(totals), 1)))
+        return Anchors(self.model.prior, coords, totals, trust)
+
+
+def _local_moves(model: NormalMixture, beta: float) -> list[ArrayMove]:
+    """Return two moves: Gibbs sampling, where it is exact and repeated rows can be counted out."""
+    x, weights = model.rows
+    if beta == 1 and np.all(weights % 1 == 0) and model.n < 4 * max(len(x), 2500):
+        each = np.repeat(x, weights.astype(int), axis=0)
+        return [GibbsMove(model.prior, Rows(each, np.ones(len(each))), n_sweeps=4)] * 2
+    return [ConjugateMove(model.prior, part) for part in ("means", "precisions")]

@@ -6,7 +6,7 @@ import numpy as np
 
 from skwbic.models.base import Array
 from skwbic.models.mixture_families import Family, log_pdf
-from skwbic.models.mixture_likelihood import Components
+from skwbic.models.mixture_likelihood import Components, Rows
 from skwbic.models.mixture_prior import MixturePrior
 from skwbic.sampling.ensemble import GRADIENT, LOG_DENSITY, ArrayMove, Walkers
 from skwbic.sampling.mixture_anchors import Anchors
@@ -61,11 +61,39 @@ class ConjugateMove(ArrayMove):
         return weights, prior.precisions_given(statistics, fixed.means, fixed.typical)
 
 
+class GibbsMove(ArrayMove):
+    """Sweeps of Gibbs sampling by assignments (Diebolt and Robert, 1994), exact at beta = 1.
+
+    Every one of `rows` must count once.
+    """
+
+    def __init__(self, prior: MixturePrior, rows: Rows, n_sweeps: int) -> None:
+        self.prior, self.rows, self.n_sweeps = prior, rows, n_sweeps
+
+    def suggest(
+        self, current: Walkers, density: Any, random: np.random.RandomState
+    ) -> tuple[Walkers, Array]:
+        prior, rng = self.prior, _faster(random)
+        components = prior.layout.unpack(current.coords)
+        for _ in range(self.n_sweeps):
+            statistics = prior.layout.statistics(self.rows.assign(components, rng))
+            means = prior.means_given(statistics, components.precisions).draw(rng)
+            typical = prior.typical_given(components.precisions).draw(rng)
+            precisions = prior.precisions_given(statistics, means, typical).draw(rng)
+            weights = prior.weights_given(statistics).draw(rng)
+            components = Components(weights, means, precisions, typical)
+        records = density(coords := components.pack())
+        return Walkers(coords, records), np.where(records[:, LOG_DENSITY] > -np.inf, 0.0, -np.inf)
+
+
 class JumpMove(ArrayMove):
     """Proposes from `anchors`, wherever the walker is, and so crosses between modes.
 
     The walkers that gave the anchors are `resting`: a proposal must not depend on who makes it.
     """
+
+    log_ratios: Array
+    """log(target / anchors) at the walkers and at their proposals, with shape (2, walkers)."""
 
     def __init__(self, anchors: Anchors, resting: slice) -> None:
         self.anchors, self.resting = anchors, resting
@@ -73,6 +101,14 @@ class JumpMove(ArrayMove):
     def suggest(
         self, current: Walkers, density: Any, random: np.random.RandomState
     ) -> tuple[Walkers, Array]:
-        proposed, log_ratio = self.anchors.draw(len(current.coords), density, random)
+        rng = _faster(random)
+        proposed, outward = self.anchors.draw(len(current.coords), density, rng)
+        self.log_ratios = np.array([self.anchors.log_ratio(current, rng), outward])
+        log_ratio = outward - self.log_ratios[0]
         log_ratio[self.resting] = -np.inf
-        return proposed, log_ratio - self.anchors.log_ratio(current, random)
+        return proposed, log_ratio
+
+
+def _faster(random: np.random.RandomState) -> np.random.Generator:
+    """Seed one of NumPy's newer generators from emcee's."""
+    return np.random.default_rng(random.randint(2**31, size=4))
