@@ -1,5 +1,6 @@
 """Bayesian logistic regression on polynomials."""
 
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -124,6 +125,8 @@ class BayesLogisticClassifier(ClassifierMixin, GeneralisedLinearEstimator):
         if labels.dtype.kind in "fO":
             is_missing = (labels != labels) | np.equal(labels, np.array(None))
             check_finite(np.where(is_missing, np.nan, 0.0), "y")
+        if labels.dtype.kind == "O" and all(isinstance(label, Real | np.bool_) for label in labels):
+            labels = np.array(labels.tolist())
         if labels.dtype.kind == "f":
             check_finite(labels, "y")
         check_classification_targets(labels)

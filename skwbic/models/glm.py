@@ -17,9 +17,8 @@ from skwbic.models.linear_priors import ReducedPrior, reduce_prior
 from skwbic.models.newton import ascend, laplace_fit, log_density_of, summit
 from skwbic.models.polynomial import count_slopes
 from skwbic.models.rows import blocks, merge_repeats
+from skwbic.models.separation import Supremum, supremum
 
-SETTLED = 1e-7
-"""The gain, in nats a row of least weight, below which Newton's method has found the supremum."""
 NAMES_SHOWN = 5
 SHARED_VARIANCE = 16.0
 """What the terms share of the default prior's variance, on top of one unit each.
@@ -101,6 +100,7 @@ class GeneralisedLinear(SampledModel):
         if self._centre.any():
             offset = offset + self.basis.combine(X, self._centre)
         design = design_of(self.basis, X, self._prior.to_basis)
+        design[self.rank :] = 0.0  # what the data do not reach holds only rounding
         return LinearLikelihood(self.family, design, offset, y, weights)
 
     @cached_property
@@ -130,36 +130,30 @@ class GeneralisedLinear(SampledModel):
         return laplace_fit(mode, self._precisions)
 
     def maximum(self) -> Maximum:
-        if isinstance(self._supremum, str):
+        value, runaway, is_converged = self._supremum
+        if runaway is not None:
             raise UndefinedCriterionError(
-                f"The likelihood has no maximum, because of separation by {self._supremum}: some "
-                "rows are fitted ever better as coefficients grow. BIC and AIC need a maximum; "
-                "use 'wbic' or 'log_marginal_likelihood', or merge rare levels."
+                "The likelihood has no maximum, because of separation by "
+                f"{self._leading_terms(runaway)}: some rows are fitted ever better as coefficients "
+                "grow. BIC and AIC need a maximum; use 'wbic' or 'log_marginal_likelihood', or "
+                "merge rare levels."
             )
-        return Maximum(self._supremum, self.n_parameters)
+        doubt = "The search for the maximum did not converge: the data are at or near separation."
+        return Maximum(value, self.n_parameters, None if is_converged else doubt)
 
     @cached_property
-    def _supremum(self) -> float | str:
-        """The maximum of log L, or else the names of the terms along which it rises for ever."""
-        likelihood = self._likelihood
-        tolerance = SETTLED * likelihood.weights.min()
-        runaway_steps = 0
-        for found in likelihood.ascend(self._start):
-            if found.gain < tolerance:
-                # Near a maximum the steps vanish with the gain. Under separation each one
-                # moves some predictor by about 1.
-                step = likelihood.split(found.step[None])[0][0]
-                if np.abs(step @ likelihood.design).max() < 0.1:
-                    return found.value + found.gain
-                runaway_steps += 1
-                if runaway_steps == 3:
-                    break
-        return self._leading_terms(found.step) if runaway_steps else found.value
+    def _supremum(self) -> Supremum:
+        whole = self._likelihood
+        seen = LinearLikelihood(
+            self.family, whole.design[: self.rank], whole.offset, whole.y, whole.weights
+        )
+        coefficients, extra = whole.split(self._start[None])
+        return supremum(seen, np.r_[coefficients[..., : self.rank].ravel(), extra[0]])
 
     def _leading_terms(self, direction: Array) -> str:
         """Name the raw terms that carry most of a `direction`."""
         names = self.basis.names(self.features)
-        raw = self._raw(direction[None])[0] - self._raw(0 * direction[None])[0]
+        raw = (self.basis.to_monomials @ self._prior.to_basis[:, : self.rank] @ direction.T).T
         spreads = [np.ptp(self._X[:, term].prod(axis=1)) for term in self.basis.terms if term]
         sizes = np.abs(raw[:, self.basis.intercept :]).max(axis=0) * spreads
         leading = [repr(names[i]) for i in np.argsort(-sizes) if sizes[i] > 0.05 * max(*sizes, 1)]

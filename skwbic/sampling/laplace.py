@@ -45,7 +45,7 @@ class LaplaceSampler(Sampler):
     def __init__(self, target: RegularTarget, settings: Settings, n_rows: int = 1) -> None:
         super().__init__(settings)
         self.target, self.n_rows = target, n_rows
-        pairs = min(max(2**13 // n_rows, target.n_dim // 8, 8), 64)
+        pairs = min(max(2**13 // n_rows, target.n_dim // 32, 8), 64)
         self.n_walkers = settings.n_walkers or 2 * pairs
         self._modes: dict[float, list[Gaussian]] = {}
 
