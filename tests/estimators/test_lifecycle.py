@@ -78,6 +78,7 @@ def test_every_model_works_in_the_selector(kind):
 
 
 @each_of(MODELS)
+@pytest.mark.filterwarnings("ignore:Estimated shape parameter")
 def test_arviz_agrees_with_our_leave_one_out(kind):
     arviz = pytest.importorskip("arviz")
     estimator, X, y = problem(kind)
