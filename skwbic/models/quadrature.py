@@ -27,8 +27,9 @@ def trapezoid_nodes(
     nodes = np.arange(low, high + step, step)
     values = log_density(nodes)
     before, middle, after = values[:-2], values[1:-1], values[2:]
-    bends = (2 * middle - before - after) * ((middle >= before) & (middle >= after))
-    matters = values > values.max() - DEPTH
+    rounding = 1e-14 * np.abs(middle)
+    bends = (2 * middle - before - after - rounding) * ((middle >= before) & (middle >= after))
+    matters = values >= values.max() - DEPTH
     # A peak that falls between two nodes may be higher than either shows.
     matters[1:-1] |= middle + bends > values.max() - DEPTH
     bend = bends[matters[1:-1]].max(initial=0.0)

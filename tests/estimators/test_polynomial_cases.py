@@ -216,3 +216,9 @@ def test_a_score_too_large_to_hold_a_tenth_of_a_nat_does_not_run_to_the_cap(cars
         poly(1, sampler=s, noise_variance=1e-9).fit(*cars) for s in ("emcee", "exact")
     )
     assert sampled.wbic_ == pytest.approx(exact.wbic_, rel=1e-9)
+
+
+@pytest.mark.parametrize("variance", [1e-12, 1e-20])
+def test_rounding_in_a_huge_log_density_is_not_mistaken_for_a_narrow_peak(cars, variance):
+    model = poly(1, sampler="exact", noise_variance=variance).fit(*cars)
+    assert model.log_marginal_likelihood_ == pytest.approx(-model.bic_ / 2, rel=1e-9)
