@@ -21,6 +21,8 @@ from skwbic.models.rows import merge_repeats
 MAX_COMPONENTS = 200
 MAX_NUMBERS = 250_000
 """The most numbers in the components' means and covariances, counted before any are tied."""
+ROWS_FOR_WBIC = 10
+"""The n / ln n for each parameter below which WBIC chooses worse than the marginal likelihood."""
 EM_WORK = 2e7
 """The multiplications in one step of EM from all starts, which sets how many there are."""
 
@@ -70,7 +72,8 @@ class NormalMixture(Model):
         return Maximum(self._highest + self._log_jacobian, self.n_parameters)
 
     def preferred_criterion(self) -> str:
-        return "log_marginal_likelihood"
+        is_ample = self.n >= ROWS_FOR_WBIC * self.n_parameters * np.log(max(self.n, np.e))
+        return "wbic" if is_ample else "log_marginal_likelihood"
 
     def with_concentration(self, concentration: float) -> Self:
         """Return this model under another Dirichlet prior on the weights."""

@@ -16,7 +16,7 @@ MAX_STEPS = 8192
 MAX_WORK = 4e7
 """The default cap on steps x walkers x `_cost`."""
 FIRST_SWEEPS = 5
-WIDE_GAP = 25.0
+WIDE_GAP = 50.0
 """The nats between the typical ratios at a bridge's two ends, above which they hardly overlap."""
 SPARSE = 0.08
 """A concentration under which the components that are not needed fall empty."""
@@ -81,7 +81,9 @@ class MixtureSampler(Sampler):
         can_thin = self.model.prior.concentration > 2 * SPARSE
         for count, (found, gap) in enumerate(self._bridges(chains)):
             yield found
-            if count and gap > WIDE_GAP and can_thin:
+            is_hopeless = count >= 1 and gap > WIDE_GAP
+            is_slow = count >= 4 and gap > WIDE_GAP / 2 and found.error > 0.3
+            if can_thin and (is_hopeless or is_slow):
                 yield from self._by_ladder(chains, found)
                 return
 
