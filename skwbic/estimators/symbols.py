@@ -15,6 +15,7 @@ from skwbic.models.dirichlet import MAX_OUTCOMES
 
 def as_symbols(X: Any) -> Array:
     """Return X as an array of integers or of strings."""
+    what = "X"
     if isinstance(X, bytes | bytearray):
         X = np.frombuffer(X, np.uint8)
     elif isinstance(X, str):
@@ -22,19 +23,20 @@ def as_symbols(X: Any) -> Array:
     elif isinstance(X, list | tuple):
         X = np.array(X, dtype=object)  # or a NaN among strings would become the symbol "nan"
     elif hasattr(X, "columns"):
-        X = np.asarray(X)
+        what, X = f"Column {', '.join(map(repr, X.columns))} of X", np.asarray(X)
     values = check_array(X, dtype=None, ensure_2d=False, ensure_all_finite=False, input_name="X")
     if values.dtype == object:
         kinds = set(map(type, values.flat))
         if not any(all(issubclass(k, kind) for k in kinds) for kind in (str, Real | np.bool_)):
             raise ValueError(
-                "The symbols must be all integers or all strings, with none missing (NaN); X holds "
-                f"{' and '.join(sorted(kind.__name__ for kind in kinds))}."
+                f"{what} contains NaN or mixed kinds of value: "
+                f"{' and '.join(sorted(kind.__name__ for kind in kinds))}. The symbols must be all "
+                "integers or all strings, with none missing."
             )
         values = np.array(values.tolist())
     if values.dtype.kind in "biuUS":
         return values.astype(str) if values.dtype.kind == "S" else values
-    check_finite(values, "X")
+    check_finite(values, what)
     if values.dtype.kind != "f" or np.any(values != np.round(values)):
         raise ValueError(
             "Symbols are integers or strings, but X holds continuous values. Bin them first, for "

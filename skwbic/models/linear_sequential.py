@@ -25,8 +25,10 @@ DEPTH = 20.0
 """Nodes this far below a prefix's peak add nothing to its integral."""
 FLAT = 1e-60
 """The penalty that stands in for none."""
-STRETCH = 2**14
-"""The most prefixes that share their quadrature nodes."""
+ROUNDING = 1e-9
+"""A bend below this share of the log density may be rounding, which no grid would resolve."""
+MAX_VALUES = 2**24
+"""Of nodes x prefixes, held at once."""
 
 
 class Grid(NamedTuple):
@@ -59,20 +61,26 @@ def _integrate(
         values = log_density(grid.points * grid.step)
         peaks = values.argmax(axis=0)[None].clip(1, len(values) - 2)
         before, peak, after = (np.take_along_axis(values, peaks + k, 0) for k in (-1, 0, 1))
-        matters = values > np.maximum(peak, np.maximum(before, after)) - DEPTH
-        needed, bend = matters.any(axis=(1, 2)), np.max(2 * peak - before - after)
+        matters = values >= np.maximum(peak, np.maximum(before, after)) - DEPTH
+        needed = matters.any(axis=(1, 2))
+        bend = np.max(2 * peak - before - after - ROUNDING * np.abs(peak))
         if grid is guess and np.any(needed & grid.edges()):
             grid = whole
-        elif bend > MAX_BEND and grid.step > 1e-6:
+        elif bend > MAX_BEND:
             grid = grid.around(needed, 1, split=min(int(np.sqrt(bend / MAX_BEND)) + 1, 8))
+            if len(grid.points) * peak.size > MAX_VALUES:
+                raise UndefinedCriterionError(
+                    "Its posterior jumps too far from row to row to be followed. Look for gross "
+                    "outliers, or use NormalInverseGamma or GPrior, which need no quadrature."
+                )
         else:
             following = grid.around(matters[..., -1].any(axis=1), 4)
             return log_sum_exp(values) + np.log(grid.step), following
 
 
-def _stretches(n_orders: int, n_steps: int, width: int) -> Iterator[slice]:
+def _stretches(n_steps: int, width: int, longest: int) -> Iterator[slice]:
     """Yield runs of steps that grow as the posterior settles."""
-    start, longest = 0, max(min(STRETCH, 2**21 // width) // n_orders, width)
+    start = 0
     while start < n_steps:
         stop = min(start + min(max(3 * start, width + 8), longest), n_steps)
         yield slice(start, stop)
@@ -101,7 +109,9 @@ class _Prefixes:
         penalty = np.r_[np.full(model.reduced.n_flat, FLAT), self.precisions]
         factor, parts = np.zeros((n_orders, width, width)), []
         grid, whole = self._grids()
-        for stretch in _stretches(n_orders, n_steps, width):
+        # The posterior of s² is narrow and wanders, so fewer prefixes can share its nodes.
+        sharing = min(2**11 if model.has_noise_nodes else 2**14, 2**21 // width)
+        for stretch in _stretches(n_steps, width, max(sharing // n_orders, width)):
             ridge = RunningRidge(factor, self._rows(stretch), penalty)
             log_density = partial(self._log_density, ridge, stretch)
             if whole is None or grid is None:

@@ -31,7 +31,7 @@ class RunningRidge:
     def __init__(self, start: Array, rows: Array, penalty: Array) -> None:
         n_orders, self.n_rows, width = rows.shape
         self.penalty = penalty
-        n_lanes = -(-self.n_rows // max(isqrt(n_orders * self.n_rows), 5 * width))
+        n_lanes = -(-self.n_rows // max(isqrt(n_orders * self.n_rows // 2), 3 * width))
         padded = np.pad(rows, [(0, 0), (0, -self.n_rows % n_lanes), (0, 0)])
         self.lanes = padded.reshape(n_orders, n_lanes, -1, width)
         factors = [start]

@@ -23,14 +23,14 @@ from skwbic.selection.report import Report, edge_notes, lead_note, marked, numbe
 MAX_DEFAULT_SLOPES = 40
 """A row costs the square of a candidate's terms, in every order."""
 MAX_ORDERS = 128
-ROWS_AT_ONCE = 2**13
-ROWS_IN_ALL = 2**17
+ROWS_AT_ONCE = 2**15
+ROWS_IN_ALL = 2**18
 """Past this many rows over all orders, a choice that is still open is called close."""
 SETTLED = 3.0
 """The standard errors by which the winner's weight must lead."""
 PRECISE = 0.01
 """A lead known this well that is still in doubt is a tie."""
-ASSUMED_SPREAD = 0.3
+ASSUMED_SPREAD = 0.4
 """Of a lead from order to order. It counts as one more order, lest a few agree by luck."""
 
 
@@ -205,7 +205,7 @@ class SwitchSelector(GridSelector):
         steps, rng = by_value(steps, table), np.random.default_rng(draw_seed(self.random_state))
         largest = max(candidate.model.n_parameters for candidate in candidates)
         batch = int(np.clip(ROWS_AT_ONCE // n_steps, 2, 8))
-        for _ in range(0, int(np.clip(ROWS_IN_ALL // n_steps, 8, MAX_ORDERS)), batch):
+        for _ in range(0, int(np.clip(ROWS_IN_ALL // n_steps, 16, MAX_ORDERS)), batch):
             yield shuffled(steps, table.y, batch, largest + 1, rng)
 
     def _keep_path(self, log_predictive: Array, result: SwitchResult) -> None:

@@ -57,6 +57,17 @@ def test_terms_sum_to_evidence_on_awkward_data(prior, case):
     assert_sums_to_evidence(in_given_order(X, y, degrees, prior=prior), 2e-6)
 
 
+def test_a_gross_outlier_moves_the_quadrature_nodes():
+    X, y = curve(400)
+    y[300] = 1e10
+    assert_sums_to_evidence(in_given_order(X, y, [1, 2], prior=priors.Normal(1e9)), 1e-6)
+
+
+def test_candidates_that_miss_by_far_more_than_the_known_noise_just_lose():
+    X, y = curve(50, noise=0)
+    assert in_given_order(X, y, [0, 1, 2, 3], noise_variance=1e-14).best_index_ == 2
+
+
 def test_default_prior_matches_dense_integration_on_each_prefix():
     X, y = curve(600)
     design = X ** np.arange(1, 4) - np.mean(X ** np.arange(1, 4), axis=0)
