@@ -11,13 +11,20 @@ from skwbic.models.base import Array
 from skwbic.models.subsets import SubsetSpace
 from skwbic.sampling.errors import mean_of_groups
 
+AIM, ENOUGH = 0.005, 0.02
+"""Standard errors of inclusion probabilities: for a cheap search, and for any."""
+CHEAP = 1 / 32
+"""The share of `max_scored` up to which a search is cheap."""
 LARGEST_START = 64
 """The most effects with which a chain starts."""
 FLIPS = 1.5
 """The effects that an ordinary proposal changes, on average."""
-BOLD_SHARE = 0.1
-"""The share of proposals that may change any number, and so pass between modes."""
-MAX_STEPS = 2**16
+MOVES = 0.5, 0.25, 0.25
+"""The shares of informed, blind and differential proposals."""
+ARCHIVE = 4096
+"""The earlier states that the proposals learn from."""
+MAX_STEPS = 2**13
+"""The length of a round after which no longer one is tried."""
 MAX_HELD = 2**28
 """Subsets scored times effects."""
 OFTEN, LEADERS = 50, 100
@@ -28,8 +35,6 @@ class Effort(NamedTuple):
     """How hard to search."""
 
     n_chains: int
-    tol: float
-    """The standard error to reach in every inclusion probability."""
     max_scored: int
 
 
@@ -87,10 +92,13 @@ class Round(NamedTuple):
 
 
 class Chains:
-    """Metropolis chains that propose by the inclusion probabilities learnt in earlier rounds.
+    """Metropolis chains whose proposals flip some effects, in one of three ways.
 
-    This follows the adaptively scaled scheme of Griffin, Łatuszyński and Steel (2021): each effect
-    flips on its own, in a way that would leave independent effects of those probabilities alone.
+    Informed flips would leave alone independent effects of the probabilities that the last round
+    found (Griffin, Łatuszyński and Steel, 2021). Blind ones free a chain from a subset that those
+    probabilities make rare. Differential ones flip where two earlier states differ, and so pass
+    between modes. An effect whose parents are absent is given a hidden state, drawn afresh at
+    each step, with which it enters if they do.
     """
 
     def __init__(self, memo: Memo, n_chains: int, rng: np.random.Generator) -> None:
@@ -101,42 +109,49 @@ class Chains:
         positions = memo.look_up(starts)
         is_defined = np.isfinite(memo.log_posterior[positions])
         self.subsets = np.where(is_defined[:, None], starts, self.space.forced)
-        self.chances = np.full(n_effects, fullness.mean())
-        """Each effect's probability, given its parents."""
+        self._learn(self.subsets)
 
-    def _log_ratio(self, positions: Array, subsets: Array, free: Array) -> Array:
-        """Return the log posterior over that of independent effects."""
-        held, absent = np.log(self.chances), np.log1p(-self.chances)
-        return self.memo.log_posterior[positions] - (free * np.where(subsets, held, absent)).sum(1)
+    def _learn(self, archive: Array) -> None:
+        """Tune the proposals to an archive of earlier states."""
+        self._archive, free = archive, self.space.free(archive)
+        floor = min(0.05, 1 / archive.shape[1])
+        shares = ((archive & free).sum(axis=0) + 1) / (free.sum(axis=0) + 2)
+        self._chances = chances = np.clip(shares, floor, 1 - floor)
+        most_flips = 2 * np.minimum(chances, 1 - chances) @ free.mean(axis=0)
+        self._reach = FLIPS / max(most_flips, 2 * FLIPS) / np.maximum(chances, 1 - chances)
+        self._blind_rate = FLIPS / max(free.mean(axis=0).sum(), 2 * FLIPS)
 
-    def _propose(self, subsets: Array, free: Array, usual_reach: float) -> Array:
-        chances, rng = self.chances, self.rng
-        is_bold, bold = rng.random((2, len(subsets), 1))
-        reach = np.where(is_bold < BOLD_SHARE, bold, usual_reach)
-        rates = reach * np.where(subsets, 1 - chances, chances) / np.maximum(chances, 1 - chances)
-        # An effect whose parents are absent is drawn afresh, in case they enter now.
-        return self.space.prune(subsets ^ (rng.random(free.shape) < np.where(free, rates, chances)))
+    def _log_chances(self, states: Array) -> Array:
+        return np.where(states, np.log(self._chances), np.log1p(-self._chances))
+
+    def _propose(self) -> tuple[Array, Array]:
+        """Return new subsets, and the part of the log acceptance ratio beside the posterior's."""
+        space, rng, chances = self.space, self.rng, self._chances
+        free, (hidden, dice) = space.free(self.subsets), rng.random((2, *self.subsets.shape))
+        before = np.where(free, self.subsets, hidden < chances)
+        kind = rng.choice(len(MOVES), (len(before), 1), p=MOVES)
+        informed = dice < self._reach * np.where(before, 1 - chances, chances)
+        differences = np.logical_xor(*rng.choice(self._archive, (2, len(before))))
+        after = before ^ np.choose(kind, [informed, dice < self._blind_rate, differences])
+        proposed = space.prune(after)
+        is_informed = (kind == 0).astype(float)
+        gained = self._log_chances(after) * (~space.free(proposed) - is_informed)
+        lost = self._log_chances(before) * (~free - is_informed)
+        return proposed, (gained - lost).sum(axis=1)
 
     def advance(self, steps: Iterable[int]) -> Round:
         """Take steps, and then learn from them."""
-        subsets, free = self.subsets, self.space.free(self.subsets)
-        positions = self.memo.look_up(subsets)
-        ratios = self._log_ratio(positions, subsets, free)
-        path, held, chosen_among = [], np.zeros(subsets.shape), np.zeros(subsets.shape[1])
-        most_flips = 2 * np.minimum(self.chances, 1 - self.chances) @ free.mean(axis=0)
-        usual_reach = FLIPS / max(most_flips, 2 * FLIPS)
+        memo, positions = self.memo, self.memo.look_up(self.subsets)
+        path, held = [], np.zeros(self.subsets.shape)
         for _ in steps:
-            proposed = self._propose(subsets, free, usual_reach)
-            found, now_free = self.memo.look_up(proposed), self.space.free(proposed)
-            new_ratios = self._log_ratio(found, proposed, now_free)
-            moves = new_ratios > ratios - self.rng.standard_exponential(len(ratios))
-            subsets[moves], free[moves] = proposed[moves], now_free[moves]
-            ratios[moves], positions = new_ratios[moves], np.where(moves, found, positions)
+            proposed, log_ratio = self._propose()
+            found = memo.look_up(proposed)
+            log_ratio += memo.log_posterior[found] - memo.log_posterior[positions]
+            moves = log_ratio > -self.rng.standard_exponential(len(found))
+            self.subsets[moves], positions = proposed[moves], np.where(moves, found, positions)
             path.append(positions)
-            held += subsets
-            chosen_among += free.sum(axis=0)
-        floor = min(0.05, 1 / subsets.shape[1])
-        self.chances = np.clip((held.sum(axis=0) + 1) / (chosen_among + 2), floor, 1 - floor)
+            held += self.subsets
+        self._learn(memo.subsets(self.rng.choice(np.ravel(path[len(path) // 2 :]), ARCHIVE)))
         return Round(np.array(path), held)
 
 
@@ -158,7 +173,8 @@ def search(
     while True:
         early, late = late, chains.advance(watch(range(n_steps := 3 * n_steps // 2)))
         errors = _errors(early, late)
-        if errors.max() <= effort.tol or 1.5 * len(memo) > max_scored or n_steps > MAX_STEPS:
+        tol = AIM if len(memo) < CHEAP * max_scored else ENOUGH
+        if errors.max() <= tol or 1.5 * len(memo) > max_scored or n_steps > MAX_STEPS:
             break
     _climb(memo)
     weights = _weights(memo, np.vstack([early.positions, late.positions]))
@@ -166,13 +182,13 @@ def search(
     is_kept[memo.log_posterior.argmax()] = True
     kept = np.flatnonzero(is_kept)
     warning = None
-    if errors.max() > effort.tol:
+    if errors.max() > ENOUGH:
         warning = (
             f"The search stopped after {len(memo):,} subsets, with an error of {errors.max():.2g} "
             "in an inclusion probability. Raise max_subsets, or use groups or fewer columns."
         )
     # An effect that never changed has no spread to show its error.
-    errors = np.maximum(errors, effort.tol / 10) * ~space.forced
+    errors = np.maximum(errors, AIM / 5) * ~space.forced
     return Visits(kept, memo.subsets(kept), weights[kept], errors, warning)
 
 

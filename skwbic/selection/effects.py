@@ -24,6 +24,7 @@ from skwbic.estimators.validation import (
 )
 from skwbic.models.base import Array
 from skwbic.models.polynomial import PolynomialBasis, count_slopes
+from skwbic.models.rows import merge_repeats
 
 MAX_TERMS = 2000
 
@@ -164,6 +165,8 @@ class Effects:
     names, term_names : list of str
     of_term, of_column : ndarray
         The effect of each term, and the main effect of each column of X.
+    n_distinct : int
+        The different rows of X among those that count.
     """
 
     def __init__(
@@ -181,6 +184,7 @@ class Effects:
         self.features = features
         self.of_column, variables = group_columns(groups, features)
         X = encoding.fitted[weights > 0]
+        self.n_distinct = len(merge_repeats(X, np.ones(len(X)))[0])
         _check_terms(count_slopes(X.shape[1], degree, interaction_only), f"degree={degree} makes")
         self._basis = basis = PolynomialBasis(
             X, weights[weights > 0], degree, interaction_only=interaction_only, intercept=intercept

@@ -187,7 +187,7 @@ class SubsetSelector(SelectorMixin, BaseSelector):
                     effects,
                     space,
                     scorer,
-                    n=largest.model.n,
+                    n_distinct=effects.n_distinct,
                     max_subsets=self.max_subsets or scorer.max_subsets,
                     workers=Workers(self.n_jobs, self.verbose),
                     rng=np.random.default_rng(seed),

@@ -65,7 +65,7 @@ class Survey:
         space: SubsetSpace,
         scorer: ClosedForms | Refitting,
         *,
-        n: float,
+        n_distinct: int,
         max_subsets: int,
         workers: Workers,
         rng: np.random.Generator,
@@ -74,16 +74,19 @@ class Survey:
         self.is_closed_form = isinstance(scorer, ClosedForms)
         self.doubts: list[str] = []
         self.max_terms = len(effects.of_term)
+        # What is undefined for the least subset is so for all.
+        least = self._score(scorer, space.forced[None], Workers())
+        if least.values[0] == -np.inf:
+            raise UndefinedCriterionError(least.notes[0])
         listed = space.enumerate(max_subsets)
         self.is_exhaustive = listed is not None
         search_errors = np.zeros(len(effects.names))
         if listed is None:
-            self.max_terms = max(int(n) - 2, int(space.forced[effects.of_term].sum()) + 1)
+            self.max_terms = max(n_distinct - 1, int(space.forced[effects.of_term].sum()) + 1)
             search_errors = self._search(scorer, max_subsets, workers, rng)
         else:
             self.subsets, self.n_scored = listed, len(listed)
             self.scores = self._score(scorer, listed, workers)
-            _require_defined(self.scores)
         self.log_posterior = self.scores.values + space.log_prior(self.subsets)
         if self.is_exhaustive:
             self.weights = softmax(self.log_posterior)
@@ -105,7 +108,6 @@ class Survey:
     ) -> Array:
         """Sample the subsets, and return the errors of the inclusion probabilities."""
         quiet, sizes = workers._replace(verbose=0), np.bincount(self.effects.of_term)
-        _require_defined(self._score(scorer, self.space.forced[None], quiet))
         parts: list[Scores] = []
 
         def score(subsets: Array) -> Array:
@@ -215,15 +217,10 @@ class Survey:
                 "that alone."
             )
         if self.max_terms < len(self.effects.of_term):
-            notes.append(f"With so few rows, subsets had at most {self.max_terms} terms.")
+            notes.append(f"With so few distinct rows, subsets had at most {self.max_terms} terms.")
         if reasons := Counter(self.scores.notes[values == -np.inf]):
             notes.append(
                 f"{reasons.total():,} subsets have no {self.criterion}, and so no weight. "
                 f"{reasons.most_common(1)[0][0]}"
             )
         return notes
-
-
-def _require_defined(scores: Scores) -> None:
-    if scores.values.max() == -np.inf:
-        raise UndefinedCriterionError(scores.notes[0])
