@@ -69,7 +69,7 @@ class BayesCountRegressor(BayesRegressor, GeneralisedLinearEstimator):
     >>> spread = BayesCountRegressor(family="negative-binomial", random_state=0).fit(X, y)
     >>> spread.wbic_ < plain.wbic_
     True
-    >>> plain.predict_interval([[0.0]], exposure=1.0)
+    >>> plain.predict_interval([[0.0]], coverage=0.9)
     array([[0., 6.]])
     """
 

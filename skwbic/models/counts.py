@@ -1,5 +1,6 @@
 """Poisson and negative binomial regression, with a log link and exposures."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -68,10 +69,13 @@ class Counts(GeneralisedLinear):
         y, offset, weights = self._rows
         return float(np.log((weights @ y + 0.5) / (weights @ np.exp(offset)))), 1.0
 
-    def _check_whole(self) -> None:
+    @cached_property
+    def _fractions(self) -> Array:
         y = self._rows[0]
-        fractions = y[np.abs(y - np.rint(y)) > 1e-9 * (1 + y)]
-        if fractions.size:
+        return y[np.abs(y - np.rint(y)) > 1e-9 * (1 + y)]
+
+    def _check_whole(self) -> None:
+        if (fractions := self._fractions).size:
             raise UndefinedCriterionError(
                 f"A criterion needs the probability of y, but y holds {fractions[0]:.6g}, which "
                 "is not a count. If y is a rate, pass the counts as y and the divisor as exposure."
@@ -88,6 +92,10 @@ class Counts(GeneralisedLinear):
 
     def check_evidence(self) -> None:
         self._check_whole()
+
+    def pointwise_log_likelihood(self, theta: Array, rows: slice) -> Array:
+        self._check_whole()
+        return super().pointwise_log_likelihood(theta, rows)
 
     def parameters(self, theta: Array) -> dict[str, Array]:
         named = self._named(self._raw(theta)[:, 0])

@@ -19,7 +19,7 @@ ACCEPTANCE = 0.8
 TRAJECTORY = 1.6
 """A quarter of a period, after which a normal target has forgotten the start."""
 MAX_LEAPS = 32
-MAX_STAGES = 40
+MAX_STAGES = 12
 WALL = 1.5
 """The departure of a whitened gradient from a normal's that betrays a wall, as separation makes."""
 STEPS_TO_SETTLE = 8
