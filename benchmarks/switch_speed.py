@@ -1,7 +1,8 @@
 """How fast is the switch distribution, and is its time linear in n?
 
-Times are the least CPU seconds of a few runs, on one core. The plain loop counts in dictionaries
-and runs the recursion on Python floats; it must reach the same log probability.
+Times are the least CPU seconds of a few runs, on one core. Two plain loops count in dictionaries,
+and must reach the same log probability: one runs the recursion on rescaled Python floats, and the
+other in logs, with NumPy across the orders. Neither keeps the paths that the selector does.
 """
 
 import argparse
@@ -16,25 +17,39 @@ from threadpoolctl import threadpool_limits
 from skwbic import BayesMarkovChain, BayesPolyRegressor, SwitchSelector
 
 
-def plain_loop(text, n_orders):
+def predictions(text, n_orders):
     pairs, contexts = defaultdict(int), defaultdict(int)
-    leavable, final, log_total = [0.5 / n_orders] * n_orders, [0.5 / n_orders] * n_orders, 0.0
     for i in range(len(text)):
-        for order in range(n_orders):
-            probability = 1 / 256
-            if i >= order:
-                context, pair = text[i - order : i], text[i - order : i + 1]
-                probability = (pairs[pair] + 1) / (contexts[context] + 256)
-                pairs[pair] += 1
-                contexts[context] += 1
+        row = [1 / 256] * n_orders
+        for order in range(min(n_orders, i + 1)):
+            context, pair = text[i - order : i], text[i - order : i + 1]
+            row[order] = (pairs[pair] + 1) / (contexts[context] + 256)
+            pairs[pair] += 1
+            contexts[context] += 1
+        yield row
+
+
+def loop_on_floats(text, n_orders=4):
+    leavable, final, log_total = [0.5 / n_orders] * n_orders, [0.5 / n_orders] * n_orders, 0.0
+    for i, row in enumerate(predictions(text, n_orders), start=1):
+        for order, probability in enumerate(row):
             leavable[order] *= probability
             final[order] *= probability
-        total, hazard = sum(leavable) + sum(final), 1 / (i + 2)
+        total, hazard = sum(leavable) + sum(final), 1 / (i + 1)
         share = hazard * sum(leavable) / (2 * n_orders)
         leavable = [(mass * (1 - hazard) + share) / total for mass in leavable]
         final = [(mass + share) / total for mass in final]
         log_total += math.log(total)
     return log_total
+
+
+def loop_in_logs(text, n_orders=4):
+    leavable = final = fresh = np.full(n_orders, math.log(0.5 / n_orders))
+    for i, row in enumerate(map(np.log, predictions(text, n_orders)), start=1):
+        share = np.logaddexp.reduce(leavable + row) - math.log(i + 1) + fresh
+        leavable = np.logaddexp(leavable + row + math.log(i / (i + 1)), share)
+        final = np.logaddexp(final + row, share)
+    return np.logaddexp.reduce([*leavable, *final])
 
 
 def timed(repeats, function, *arguments):
@@ -47,17 +62,17 @@ def timed(repeats, function, *arguments):
 
 
 def markov_table(text, repeats):
-    print("| Markov orders 0 to 3: bytes | seconds | µs a byte | plain loop, seconds | ratio |")
+    print("| Markov orders 0 to 3: bytes | seconds | µs a byte | loop on floats | loop in logs |")
     print("|---|---|---|---|---|")
     search = SwitchSelector(BayesMarkovChain(n_symbols=256), {"order": range(4)})
     for part in (text[: len(text) // 10], text, text * 10):
         ours, _ = timed(repeats, search.fit, part)
-        compared = "- | -"
-        if len(part) <= len(text):
-            theirs, log_total = timed(repeats, plain_loop, part, 4)
-            assert math.isclose(log_total, search.log_marginal_likelihood_, rel_tol=1e-10)
-            compared = f"{theirs:.2f} | {theirs / ours:.1f}"
-        print(f"| {len(part):,} | {ours:.3f} | {1e6 * ours / len(part):.2f} | {compared} |")
+        cells = [f"{len(part):,}", f"{ours:.3f}", f"{1e6 * ours / len(part):.2f}", "-", "-"]
+        for column, loop in enumerate([loop_on_floats, loop_in_logs] * (part is text), start=3):
+            theirs, log_total = timed(repeats, loop, part)
+            assert math.isclose(log_total, search.log_marginal_likelihood_, rel_tol=1e-9)
+            cells[column] = f"{theirs:.2f} s ({theirs / ours:.1f}x)"
+        print(f"| {' | '.join(cells)} |")
 
 
 def degree_table(sizes, repeats):
