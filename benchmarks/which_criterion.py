@@ -8,6 +8,7 @@ methods meet the same data sets and candidates, and predict with the candidates'
 import argparse
 
 import numpy as np
+from scipy.integrate import trapezoid
 from sklearn.model_selection import GridSearchCV, KFold
 from threadpoolctl import threadpool_limits
 
@@ -51,11 +52,11 @@ def cubic_trial(n, seed):
     return {label: each[3] for label, each in weights.items() if "average" not in label}
 
 
-def kink_trial(n, seed, noise=0.1):
+def kink_trial(n, seed, noise=0.3):
     """Return each method's squared error over twice the noise variance, in nats a row."""
     x, new = ((np.arange(size)[:, None] + 0.5) / size * 2 - 1 for size in (n, 1000))
     y = np.abs(x[:, 0] - 0.3) + np.random.default_rng([n, seed]).normal(0, noise, n)
-    models, weights = weigh(POLYNOMIAL, {"degree": range(16)}, x, y, seed)
+    models, weights = weigh(POLYNOMIAL, {"degree": range(12)}, x, y, seed)
     errors = np.array([model.predict(new) for model in models]) - np.abs(new[:, 0] - 0.3)
     return {label: np.mean((each @ errors / noise) ** 2) / 2 for label, each in weights.items()}
 
@@ -96,13 +97,15 @@ def right_choices(repeats, sizes=(40, 200, 2000)):
 
 
 def accumulated_risk(repeats, sizes=(128, 320, 800, 2000)):
-    rows = []
-    for label, risks in run(kink_trial, sizes, repeats).items():
-        # The sum of the risk over n, by the trapezoid rule in log n.
-        scaled = risks * sizes
-        totals = np.cumsum((scaled[:, 1:] + scaled[:, :-1]) / 2 * np.diff(np.log(sizes)), axis=1)
-        rows.append([label, *(with_error(total, 1) for total in totals.T)])
-    print_table([f"n = {sizes[0]} to {n:,}" for n in sizes[1:]], rows)
+    totals = {
+        label: trapezoid(risks * sizes, np.log(sizes))
+        for label, risks in run(kink_trial, sizes, repeats).items()
+    }
+    rows = [
+        [label, with_error(total, 1), with_error(total - totals["Switch, averaged"], 1)]
+        for label, total in totals.items()
+    ]
+    print_table([f"Risk summed over n = {sizes[0]} to {sizes[-1]:,}", "Above the switch's"], rows)
 
 
 def histogram_rate(repeats, sizes=(100, 700, 5000, 35_000)):
@@ -116,7 +119,7 @@ def histogram_rate(repeats, sizes=(100, 700, 5000, 35_000)):
 if __name__ == "__main__":
     experiments = {"cubic": right_choices, "kink": accumulated_risk, "histogram": histogram_rate}
     parser = argparse.ArgumentParser(description=__doc__)
-    for name, default in zip(experiments, (100, 12, 16), strict=True):
+    for name, default in zip(experiments, (100, 8, 8), strict=True):
         parser.add_argument(f"--{name}", type=int, default=default, help="data sets; 0 skips it")
     with threadpool_limits(1):
         for name, repeats in vars(parser.parse_args()).items():

@@ -86,8 +86,6 @@ class BayesMarkovChain(OneColumnMixin, DensityMixin, BayesEstimator):
         return self._keep(table, model, ExactSampler(model, Settings()))
 
     def _read(self, X: Any, *, reset: bool) -> Array:
-        if hasattr(X, "to_frame"):
-            X = self._as_column(X)
         column = self._check_width(self._as_column(as_symbols(X)))
         validate_data(
             self, X if hasattr(X, "columns") else column, reset=reset, skip_check_array=True

@@ -11,9 +11,6 @@ class OneColumnMixin:
     """Takes X as one column, or as a flat sequence, which can mean nothing else."""
 
     def _as_column(self, X: Any) -> Any:
-        """Return a flat X as a column; a named series keeps its name."""
-        if hasattr(X, "to_frame"):
-            return X.to_frame()
         return np.reshape(X, (-1, 1)) if np.ndim(X) == 1 else X
 
     def _check_width(self, X: Array) -> Array:

@@ -22,6 +22,8 @@ def as_symbols(X: Any) -> Array:
         X = np.frombuffer(X.encode("utf-32-le", "surrogatepass"), "<U1")
     elif isinstance(X, list | tuple):
         X = np.array(X, dtype=object)  # or a NaN among strings would become the symbol "nan"
+    elif hasattr(X, "to_frame"):
+        X = np.asarray(X)
     elif hasattr(X, "columns"):
         what, X = f"Column {', '.join(map(repr, X.columns))} of X", np.asarray(X)
     values = check_array(X, dtype=None, ensure_2d=False, ensure_all_finite=False, input_name="X")

@@ -44,6 +44,11 @@ def test_criteria_match_their_definitions():
     assert model.criterion("waic").score == pytest.approx(waic, abs=0.1)
 
 
+def test_a_fit_to_a_named_series_scores_plain_numbers():
+    model = BayesHistogram().fit(pd.Series(x, name="x", dtype="Float64"))
+    assert model.score(x) == BayesHistogram().fit(x).score(x)
+
+
 def test_values_on_edges_fall_where_numpy_puts_them():
     values = np.round(x, 1)
     for n_bins in (1, 7, 18, 200):
@@ -78,7 +83,9 @@ def test_sequential_terms_sum_to_the_evidence(weight):
     assert_allclose(search.log_predictive_.sum(axis=0), evidence)
 
 
-@pytest.mark.parametrize("X", [x, x[:, None], pd.Series(x), pl.DataFrame({"x": x}), list(x)])
+@pytest.mark.parametrize(
+    "X", [x, x[:, None], pd.Series(x, name="x"), pl.DataFrame({"x": x}), list(x)]
+)
 def test_searches_agree_on_any_container(X):
     grid = {"n_bins": range(1, 9)}
     expected = [BayesHistogram(k).fit(x).criterion("wbic").score for k in grid["n_bins"]]
