@@ -47,7 +47,7 @@ def problems():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--seeds", type=int, default=5)
     seeds = range(parser.parse_args().seeds)
     print("| Problem | Subsets | Within 2 errors | Largest miss | Largest error |")
     print("|---|---|---|---|---|")

@@ -14,7 +14,8 @@ from skwbic.sampling.errors import mean_of_groups
 AIM, ENOUGH = 0.005, 0.02
 """Standard errors of inclusion probabilities: for a cheap search, and for any."""
 CHEAP = 1 / 32
-"""The share of `max_scored` up to which a search is cheap."""
+"""The share of `max_scored` up to which a search is cheap, if its rounds are short too."""
+SHORT_ROUND = 512
 LARGEST_START = 64
 """The most effects with which a chain starts."""
 FLIPS = 1.5
@@ -173,7 +174,7 @@ def search(
     while True:
         early, late = late, chains.advance(watch(range(n_steps := 3 * n_steps // 2)))
         errors = _errors(early, late)
-        tol = AIM if len(memo) < CHEAP * max_scored else ENOUGH
+        tol = AIM if len(memo) < CHEAP * max_scored and n_steps < SHORT_ROUND else ENOUGH
         if errors.max() <= tol or 1.5 * len(memo) > max_scored or n_steps > MAX_STEPS:
             break
     _climb(memo)

@@ -21,13 +21,14 @@ from skwbic.estimators.regression import intervals
 from skwbic.estimators.validation import feature_names, read_table
 from skwbic.exceptions import CriterionWarning, UndefinedCriterionError
 from skwbic.models.base import Array
-from skwbic.models.checks import one_of, whole
+from skwbic.models.checks import whole
 from skwbic.models.strata import Empirical
 from skwbic.models.subsets import SubsetSpace
 from skwbic.selection.averaging import call
 from skwbic.selection.base import BaseSelector, given
 from skwbic.selection.effects import Effects, Encoding
 from skwbic.selection.grid import templates
+from skwbic.selection.judging import choose_criterion
 from skwbic.selection.parallel import Workers
 from skwbic.selection.submodels import (
     RAW_PRIORS,
@@ -56,7 +57,7 @@ class SubsetSelector(SelectorMixin, BaseSelector):
     estimator : estimator, default=None
         A regressor or classifier that `WBICSelector` takes. None is `BayesPolyRegressor()`.
     criterion : str, default="log_marginal_likelihood"
-        Or "wbic", "bic", "aic", "aicc", "cp", "looic" or "waic".
+        Or "wbic", "bic", "aic", "aicc", "cp", "looic", "waic" or, as in `WBICSelector`, "auto".
     groups : list of lists, or dict of lists, default=None
         Columns, by name or position, that enter together. A dict names its groups.
     always : sequence of str or int, default=()
@@ -169,7 +170,7 @@ class SubsetSelector(SelectorMixin, BaseSelector):
         self
         """
         self._check_parameters()
-        self.criterion_, seed = self.criterion, draw_seed(self.random_state)
+        seed = draw_seed(self.random_state)
         estimator, polynomial = _split_off_degree(templates(self.estimator)[0][1])
         self._encoding_ = encoding = Encoding(self, X, sample_weight)
         weights = read_table(encoding.fitted, None, sample_weight).weights
@@ -180,9 +181,11 @@ class SubsetSelector(SelectorMixin, BaseSelector):
         params = given(sample_weight=sample_weight, sigma=sigma, exposure=exposure)
         submodels = Submodels(estimator, effects.design(encoding.fitted), y, params, seed % 2**32)
         largest = submodels.fit_largest()
+        name = choose_criterion([largest])[0] if self.criterion == "auto" else self.criterion
+        self.criterion_ = name
         try:
             with one_blas_thread():
-                scorer = choose_scorer(submodels, largest, self.criterion, effects.term_names)
+                scorer = choose_scorer(submodels, largest, name, effects.term_names)
                 survey = Survey(
                     effects,
                     space,
@@ -194,10 +197,9 @@ class SubsetSelector(SelectorMixin, BaseSelector):
                 )
         except UndefinedCriterionError as error:
             raise UndefinedCriterionError(
-                f"No subset has a defined {self.criterion} on these {len(weights)} sample(s). "
-                f"{error}"
+                f"No subset has a defined {name} on these {len(weights)} sample(s). {error}"
             ) from None
-        if self.criterion == "wbic" and (limit := wbic_limit(largest.model)):
+        if name == "wbic" and (limit := wbic_limit(largest.model)):
             warnings.warn(f"{limit} Use 'log_marginal_likelihood'.", CriterionWarning, stacklevel=3)
         for doubt in survey.doubts:
             warnings.warn(doubt, ConvergenceWarning, stacklevel=3)
@@ -205,10 +207,10 @@ class SubsetSelector(SelectorMixin, BaseSelector):
         return self
 
     def _check_parameters(self) -> None:
-        selection_criterion(self.criterion)
-        if self.model_prior is not None and not isinstance(self.model_prior, str):
+        if self.criterion != "auto":
+            selection_criterion(self.criterion)
+        if self.model_prior is not None and str(self.model_prior) != "uniform":
             raise ValueError(f"model_prior must be None or 'uniform'; got {self.model_prior!r}.")
-        one_of(self.model_prior, "model_prior", [None, "uniform"])
         limit = self.max_subsets
         if limit is not None and whole(limit, "max_subsets", minimum=1) > MAX_SUBSETS:
             raise ValueError(

@@ -14,6 +14,7 @@ from skwbic.criteria.table import FACTORS
 from skwbic.exceptions import UndefinedCriterionError
 from skwbic.models.base import Array
 from skwbic.models.subsets import SubsetSpace, inclusion
+from skwbic.sampling.base import SURE
 from skwbic.sampling.subsets import search
 from skwbic.selection.base import TIE
 from skwbic.selection.effects import Effects
@@ -130,9 +131,20 @@ class Survey:
         return visits.errors
 
     def _rank(self) -> None:
-        tied = np.flatnonzero(self.log_posterior >= self.log_posterior.max() - TIE)
-        simplest = np.lexsort([self.subsets[tied].sum(axis=1), self.scores.n_parameters[tied]])
-        self.best = int(tied[simplest[0]])
+        def simplest(positions: Array) -> int:
+            keys = [self.subsets[positions].sum(axis=1), n_parameters[positions]]
+            return int(positions[np.lexsort(keys)[0]])
+
+        values, errors, n_parameters, _ = self.scores
+        self._top = top = simplest(
+            np.flatnonzero(self.log_posterior >= self.log_posterior.max() - TIE)
+        )
+        # A prior on sizes may favour a subset for a constant or a copy, which changes no fit.
+        is_same = (n_parameters == n_parameters[top]) & ~self.subsets[:, ~self.subsets[top]].any(
+            axis=1
+        )
+        is_same &= values >= values[top] - SURE * np.hypot(errors, errors[top]) - TIE
+        self.best = simplest(np.flatnonzero(is_same))
         self._keys = np.where(
             np.arange(len(self.weights)) == self.best, -np.inf, -self.log_posterior
         )
@@ -191,7 +203,8 @@ class Survey:
             "weight": numbers(self.weights[top]),
         }
         notes = [direction_note([criterion]), *self._notes()]
-        notes += lead_note([f"[{x}]" for x in names], self.log_posterior[top], scores.errors, 0)
+        if self.best == self._top:
+            notes += lead_note([f"[{x}]" for x in names], self.log_posterior[top], scores.errors, 0)
         headline = (
             f"[{names[0]}] is chosen by {criterion}, with weight {self.weights[self.best]:.3f}."
         )
@@ -215,6 +228,10 @@ class Survey:
                 f"[{self.name(values.argmax())}] has the best {self.criterion}, "
                 f"{FACTORS[self.criterion] * values.max():.3f}; model_prior='uniform' chooses by "
                 "that alone."
+            )
+        if idle := [name for name in self.held(self._top) if name not in self.held(self.best)]:
+            notes.append(
+                f"Not chosen, being constant or a combination of others: {', '.join(idle)}."
             )
         if self.max_terms < len(self.effects.of_term):
             notes.append(f"With so few distinct rows, subsets had at most {self.max_terms} terms.")
