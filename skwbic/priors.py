@@ -104,9 +104,13 @@ class Flat(Prior):
 
 
 class UnitNormal(Prior):
-    """The default for classes and counts: a normal prior of one observation's information.
+    """The default for classes and counts: a weak normal prior, free of the units and origin of X.
 
-    It is set on the whitened design, so it is free of the units and origin of X.
+    The k coefficients are N(centre, scale² (1 + 16 / k) c n (X'X)^-1). The factor c makes
+    c n (X'X)^-1 one observation's information: it is 4 for the log odds of two classes, the number
+    of classes for each logit of more, and 1 for a log mean count. The 16 / k leaves room for
+    strong effects in small models. The centre is 0, but for the intercept of counts, which is the
+    log of the overall rate.
 
     Parameters
     ----------
@@ -145,7 +149,7 @@ class HierarchicalMixture(Prior):
     ----------
     scale : float, default=None
         The spread of the means about the centre of the data, in its standard deviations.
-        None means 1 + 4 / n_features.
+        None means 1.5 + 4 / n_features.
     concentration : float, default=2.0
         Of the symmetric Dirichlet prior on the weights.
     """
