@@ -98,7 +98,7 @@ class BlackBoxModel(SampledModel):
         """Move `points` up to the `heights` across a ridge, hardly along it; drop any that fail."""
         with np.errstate(all="ignore"):
             inside = np.isfinite(self.log_prior(points))
-            moved = climb(Likelihood(self), points[inside], heights[inside], max_iterations=12)
+            moved = climb(Likelihood(self), points[inside], heights[inside], max_iterations=24)
         return moved.coords[moved.heights >= heights[inside]]
 
     @cached_property

@@ -34,7 +34,7 @@ FIT_POINTS = 8192
 """The most points to which a proposal is fitted."""
 MAX_TRIALS = 2**20
 """The most proposals in an epoch, all of which are held until it ends."""
-RIDGE_POINTS = 1024
+RIDGE_POINTS = 1536
 RIDGE_STRETCH = 1.5
 """Ridges are traced too far, since walkers leave an overfilled place faster than they fill one."""
 MAX_DRIFT = 0.05
@@ -254,7 +254,9 @@ class BlackBoxSampler(Sampler):
 
         n_dim, df = self.model.n_dim, self._df(beta)
         which = rng.choice(len(weights), RIDGE_POINTS, p=weights)
-        stretch = RIDGE_STRETCH * np.sqrt(df / rng.chisquare(df, (RIDGE_POINTS, 1, 1)))
+        # Far tails hold little mass, but log L is so low there that they move its mean.
+        tail = max(beta * self.model.n - n_dim, 3.0) / 3
+        stretch = RIDGE_STRETCH * np.sqrt(tail / rng.chisquare(tail, (RIDGE_POINTS, 1, 1)))
         white = stretch * rng.standard_normal((RIDGE_POINTS, n_dim, 1))
         points = peaks.coords[which] + (scales[which] @ white)[..., 0]
         falls = (n_dim + (df + n_dim) * np.log1p(np.square(white).sum(axis=(1, 2)) / df)) / 2 / beta

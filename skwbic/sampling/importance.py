@@ -56,7 +56,7 @@ def estimates(
     offsets = np.where(excess > -100, records[..., LOG_LIKELIHOOD] - centre, 0.0)
     # A walker waits about w / Z steps, so a longer chain reaches further beyond the cap.
     reach = np.log(len(excess) / VISITS)
-    uncovered = float(1 - np.exp(np.minimum(reach - excess[:, 0], 0)).mean())
+    beyond = 1 - np.exp(np.minimum(reach - excess[:, 0], 0))
 
     def by_group(values: Array) -> Array:
         return values.mean(axis=0).reshape(n_groups, -1).mean(axis=1)
@@ -64,21 +64,23 @@ def estimates(
     inner, outer = by_group(covered), by_group(capped) + 1e-100
     ratio, ratio_noise = outer.mean() / inner.mean(), outer / outer.mean() - inner / inner.mean()
 
-    def widened(groups: Array, spread: float) -> Measurement:
+    def widened(groups: Array, doubt: float) -> Measurement:
         found = mean_of_groups(groups)
-        return found._replace(error=float(np.hypot(found.error, uncovered * spread)))
+        return found._replace(error=float(np.hypot(found.error, doubt)))
 
     def expectation(values: Array) -> Measurement:
         level = values[:, 0].mean()
         sampled = by_group(controlled(capped * (values[:, 1] - level), trials.controls))
         rest = by_group((1 - covered) * (values[:, 0] - level))
         groups = level + (sampled - sampled.mean() * ratio_noise) / ratio + rest
-        return widened(groups, values[:, 0].std() / 2)
+        return widened(groups, np.mean(beyond * np.abs(values[:, 0] - level)))
 
     mean = expectation(offsets)
     squares = np.square(offsets - mean.value) + records[..., CONDITIONAL_VARIANCE]
     return {
         Quantity.MEAN: mean._replace(value=float(centre + mean.value)),
         Quantity.LEARNING_COEFFICIENT: expectation(beta**2 * squares),
-        Quantity.LOG_EVIDENCE: widened(trials.log_cap + np.log(ratio) + ratio_noise, 2.0),
-    }, uncovered
+        Quantity.LOG_EVIDENCE: widened(
+            trials.log_cap + np.log(ratio) + ratio_noise, 2 * beyond.mean()
+        ),
+    }, float(beyond.mean())

@@ -254,7 +254,9 @@ def test_a_run_cut_short_on_a_hard_posterior_warns(public_file):
 
 def test_a_maximum_that_cannot_be_found_again_warns():
     def rough(x, a):
-        return x + np.sin(1e9 * np.square(a) * np.exp(x)) * (np.abs(a) > 0.1) - 9 * (np.abs(a) < 0.1)
+        return (
+            x + np.sin(1e9 * np.square(a) * np.exp(x)) * (np.abs(a) > 0.1) - 9 * (np.abs(a) < 0.1)
+        )
 
     with pytest.warns(ConvergenceWarning, match="missed the maximum"):
         curve(rough, {"a": WIDE}).fit(X, x + NOISE).criterion("bic")
