@@ -6,13 +6,20 @@ methods meet the same data sets and candidates, and predict with the candidates'
 """
 
 import argparse
+import warnings
 
 import numpy as np
 from scipy.integrate import trapezoid
 from sklearn.model_selection import GridSearchCV, KFold
 from threadpoolctl import threadpool_limits
 
-from skwbic import BayesHistogram, BayesPolyRegressor, SwitchSelector, WBICSelector
+from skwbic import (
+    BayesHistogram,
+    BayesPolyRegressor,
+    CriterionWarning,
+    SwitchSelector,
+    WBICSelector,
+)
 
 CRITERIA = {"AIC": "aic", "Cp": "cp", "Leave-one-out": "looic", "BIC": "bic", "WBIC": "wbic"}
 POLYNOMIAL = BayesPolyRegressor(sampler="exact")
@@ -119,8 +126,10 @@ def histogram_rate(repeats, sizes=(100, 700, 5000, 35_000)):
 if __name__ == "__main__":
     experiments = {"cubic": right_choices, "kink": accumulated_risk, "histogram": histogram_rate}
     parser = argparse.ArgumentParser(description=__doc__)
-    for name, default in zip(experiments, (100, 8, 8), strict=True):
+    for name, default in zip(experiments, (100, 20, 20), strict=True):
         parser.add_argument(f"--{name}", type=int, default=default, help="data sets; 0 skips it")
+    # The finest histograms are past what WBIC can judge on few rows; that is part of the test.
+    warnings.simplefilter("ignore", CriterionWarning)
     with threadpool_limits(1):
         for name, repeats in vars(parser.parse_args()).items():
             if repeats:
