@@ -13,15 +13,13 @@ from skwbic.sampling.errors import mean_of_groups
 
 AIM, ENOUGH = 0.005, 0.02
 """Standard errors of inclusion probabilities: for a cheap search, and for any."""
-CHEAP = 1 / 32
+CHEAP = 1 / 64
 """The share of `max_scored` up to which a search is cheap, if its rounds are short too."""
 SHORT_ROUND = 512
 LARGEST_START = 64
 """The most effects with which a chain starts."""
 FLIPS = 1.5
 """The effects that an ordinary proposal changes, on average."""
-MOVES = 0.5, 0.25, 0.25
-"""The shares of informed, blind and differential proposals."""
 ARCHIVE = 4096
 """The earlier states that the proposals learn from."""
 MAX_STEPS = 2**13
@@ -37,6 +35,8 @@ class Effort(NamedTuple):
 
     n_chains: int
     max_scored: int
+    boldness: float = 0.25
+    """The share of blind proposals, and of differential ones. Most are new subsets, and fail."""
 
 
 class Visits(NamedTuple):
@@ -102,9 +102,10 @@ class Chains:
     each step, with which it enters if they do.
     """
 
-    def __init__(self, memo: Memo, n_chains: int, rng: np.random.Generator) -> None:
+    def __init__(self, memo: Memo, effort: Effort, rng: np.random.Generator) -> None:
         self.memo, self.space, self.rng = memo, memo.space, rng
-        n_effects = len(self.space.forced)
+        n_chains, n_effects = effort.n_chains, len(self.space.forced)
+        self._shares = 1 - 2 * effort.boldness, effort.boldness, effort.boldness
         fullness = np.linspace(0, min(LARGEST_START / n_effects, 1), n_chains)[:, None]
         starts = self.space.prune(rng.random((n_chains, n_effects)) < fullness)
         positions = memo.look_up(starts)
@@ -130,7 +131,7 @@ class Chains:
         space, rng, chances = self.space, self.rng, self._chances
         free, (hidden, dice) = space.free(self.subsets), rng.random((2, *self.subsets.shape))
         before = np.where(free, self.subsets, hidden < chances)
-        kind = rng.choice(len(MOVES), (len(before), 1), p=MOVES)
+        kind = rng.choice(3, (len(before), 1), p=self._shares)
         informed = dice < self._reach * np.where(before, 1 - chances, chances)
         differences = np.logical_xor(*rng.choice(self._archive, (2, len(before))))
         after = before ^ np.choose(kind, [informed, dice < self._blind_rate, differences])
@@ -165,7 +166,7 @@ def search(
 ) -> Visits:
     """Run rounds of growing length, and estimate from the last two. `watch` sees the steps."""
     memo, n_effects = Memo(space, score), len(space.forced)
-    chains = Chains(memo, effort.n_chains, rng)
+    chains = Chains(memo, effort, rng)
     max_scored = min(effort.max_scored, MAX_HELD // n_effects)
     n_steps = int(np.clip(n_effects // 2, 16, 64))
     for _ in range(2):

@@ -105,7 +105,7 @@ class Refitting:
         self.submodels, self.name, self.term_names = submodels, name, np.array(term_names, object)
         self.variance = _cp_variance(largest.model) if name == "cp" else None
         self.max_subsets = 2**12 if name in (*PENALISED, "cp") else 2**10
-        self.effort = Effort(n_chains=16, max_scored=16 * self.max_subsets)
+        self.effort = Effort(n_chains=16, max_scored=2**16, boldness=0.08)
         self._bar = -np.inf
 
     def score(self, held: Array, log_prior: Array, workers: Workers) -> Scores:
@@ -138,7 +138,7 @@ class ClosedForms:
     """Scores subsets of a normal linear model, thousands at a time and with no sampling."""
 
     max_subsets = 2**16
-    effort = Effort(n_chains=128, max_scored=2**21)
+    effort = Effort(n_chains=128, max_scored=2**22)
 
     def __init__(self, model: LinearModel, name: str) -> None:
         self.model, self.name, self.subsets = model, name, LinearSubsets(model)

@@ -117,7 +117,7 @@ class SubsetSelector(SelectorMixin, BaseSelector):
     >>> selector = SubsetSelector().fit(X, y)
     >>> selector.get_feature_names_out()
     array(['x1', 'x4'], dtype=object)
-    >>> selector.inclusion_probabilities_ > 0.5
+    >>> selector.inclusion_probabilities_ > 0.9
     array([False,  True, False, False,  True, False])
     """
 

@@ -26,7 +26,7 @@ SHOWN = 10
 """The subsets in a summary."""
 DOUBTFUL_WEIGHT = 0.01
 """The weight that subsets whose sampling fell short may have together, without a warning."""
-SCORED_PER_LISTED = 16
+SCORED_PER_LISTED = 32
 """A search may score this many times `max_subsets`."""
 
 
