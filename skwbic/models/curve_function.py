@@ -25,7 +25,8 @@ class CurveFunction:
         self.func, self.names = func, names
         self.broadcasts = self.transposes = False
         # The number of rows differs from that of the columns, so that a shape tells them apart.
-        size = PROBE_ROWS + 2 * (X.shape[1] == PROBE_ROWS)
+        size = min(len(X), PROBE_ROWS)
+        size += size == X.shape[1] > 1
         X, draws = X[np.linspace(0, len(X) - 1, size).astype(int)], draws[:PROBE_DRAWS]
         try:
             expected = self._probe(X, draws)
@@ -35,7 +36,7 @@ class CurveFunction:
                 expected = self._probe(X, draws)
             except Exception:
                 raise error from None
-        halves = np.hstack([self(half, draws) for half in np.array_split(X, 2)])
+        halves = np.hstack([self(half, draws) for half in np.array_split(X, min(size, 2))])
         # The test is loose, since a numerical solver's steps depend on the points asked for.
         if _agree(halves, expected, 1e-3).mean() < 0.75:
             raise ValueError(

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy import optimize, stats
+from scipy import integrate, optimize, stats
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
@@ -193,6 +193,16 @@ def test_several_columns_may_be_indexed_either_way(func):
     assert_allclose(
         model.predict([[0, 1], [1, 1]]), np.polyval(np.polyfit(x, y, 1), [0, 1]), atol=0.01
     )
+
+
+def test_a_differential_equation_may_be_solved_in_func():
+    def solved(x, size, rate):
+        return integrate.solve_ivp(lambda t, u: -rate * u, (0, 4), [size], t_eval=x).y[0]
+
+    prior = {"size": WIDE, "rate": stats.uniform(0, 2)}
+    model = curve(solved, prior).fit(X[::4], y[::4])
+    found = model._model.curve(X, np.array([[3.0, 0.7]]))
+    assert_allclose(found[0], decay(x, 3, 0.7), rtol=0.01)
 
 
 def test_bic_counts_the_rank_and_a_jump():
