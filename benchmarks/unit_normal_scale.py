@@ -64,8 +64,8 @@ def trial(n_rows, degree, truth, scale, seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sets", type=int, default=40)
-    parser.add_argument("--scales", type=float, nargs="+", default=[0.25, 0.5, 1, 2])
+    parser.add_argument("--sets", type=int, default=20)
+    parser.add_argument("--scales", type=float, nargs="+", default=[0.25, 1, 4])
     args = parser.parse_args()
     warnings.simplefilter("ignore", CriterionWarning)
     print("| Data | " + " | ".join(f"scale {scale:g}" for scale in args.scales) + " |")
