@@ -87,7 +87,7 @@ def column_as_numbers(column: Any, name: Any) -> Array:
 
 def _unmasked(values: Any) -> Any:
     """Turn a masked array's hidden entries into NaN, where scikit-learn would unhide them."""
-    return values.astype(float).filled(np.nan) if np.ma.isMaskedArray(values) else values
+    return np.ma.filled(values.astype(float), np.nan) if np.ma.isMaskedArray(values) else values
 
 
 def check_finite(values: Array, what: str) -> None:
