@@ -21,6 +21,7 @@ from skwbic.models.rows import merge_repeats
 MAX_COMPONENTS = 200
 MAX_NUMBERS = 250_000
 """The most numbers in the components' means and covariances, counted before any are tied."""
+MAX_SAMPLED = 10_000
 ROWS_FOR_WBIC = 10
 """The n / ln n for each parameter below which WBIC chooses worse than the marginal likelihood."""
 EM_WORK = 2e7
@@ -71,7 +72,16 @@ class NormalMixture(Model):
             )
         return Maximum(self._highest + self._log_jacobian, self.n_parameters)
 
+    def check_posterior(self, beta: float) -> None:
+        if self.n_parameters > MAX_SAMPLED:
+            raise UndefinedCriterionError(
+                f"This mixture has {self.n_parameters:,} parameters, and at most {MAX_SAMPLED:,} "
+                "are sampled. Use 'bic', covariance_type='diag', or fewer columns."
+            )
+
     def preferred_criterion(self) -> str:
+        if self.n_parameters > MAX_SAMPLED:
+            return "bic"
         is_ample = self.n >= ROWS_FOR_WBIC * self.n_parameters * np.log(max(self.n, np.e))
         return "wbic" if is_ample else "log_marginal_likelihood"
 

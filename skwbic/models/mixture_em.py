@@ -1,6 +1,7 @@
 """EM from many starts at once, for the maximum of the likelihood and the mode of the posterior."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -12,9 +13,9 @@ from skwbic.models.rows import blocks
 
 COLLAPSED = 1e-12
 """A variance below this share of the total is that of tied rows."""
-GAIN = 1e-5
-"""The rise, in nats a step, at which EM has converged."""
-MAX_STEPS = 2000
+LIKELIHOOD_GAIN, MODE_GAIN = 1e-8, 1e-7
+"""The rise in a step, in nats a row, at which EM has converged."""
+MAX_STEPS = 1000
 HORIZON = 100
 """A start is given up once this many more steps like its last would not catch up with the best."""
 
@@ -49,7 +50,7 @@ def partitions(rows: Rows, spread: Array, sizes: Array, rng: np.random.Generator
 
 
 def first_guess(prior: MixturePrior, totals: Array) -> Components:
-    """Return mixtures that fit these sums of features, under a prior of the finest scale."""
+    """Return mixtures that fit these sums of features, starting from a small typical variance."""
     statistics = prior.layout.statistics(totals)
     typical = np.tile(np.sqrt(prior.grid[..., -1]), (len(totals), 1, 1))
     precisions = prior.precisions_given(statistics, statistics.centres(), typical).mean()
@@ -74,7 +75,7 @@ def posterior_mode(rows: Rows, prior: MixturePrior, starts: Array) -> tuple[Comp
         marginal = prior.log_pdf(new) - prior.typical_given(new.precisions).log_pdf(new.typical)
         return new, marginal + new.log_weights.sum(axis=1) + volume
 
-    _, mode, totals = _climb(rows, starts, first_guess(prior, starts), step)
+    _, mode, totals = _climb(rows, starts, first_guess(prior, starts), step, MODE_GAIN)
     return mode, totals
 
 
@@ -88,12 +89,11 @@ def maximum_log_likelihood(rows: Rows, prior: MixturePrior, starts: Array) -> fl
         steered = rows.expect(guesses)[1]
         guesses = posterior_step(prior, steered, guesses.precisions)
     starts = np.where(np.arange(len(starts))[:, None] % 2, starts, steered)
-    return _climb(rows, starts, guesses, lambda totals, _: _likelihood_step(prior.layout, totals))[
-        0
-    ]
+    step = partial(_likelihood_step, prior.layout)
+    return _climb(rows, starts, guesses, step, LIKELIHOOD_GAIN)[0]
 
 
-def _likelihood_step(layout: Layout, totals: Array) -> tuple[Components, Array]:
+def _likelihood_step(layout: Layout, totals: Array, last: Components) -> tuple[Components, Array]:
     """Return the M-step without a prior, and -inf for the mixtures that collapse in it."""
     statistics = layout.statistics(totals)
     means, counts = statistics.centres(), layout.pooled_counts(statistics.counts)
@@ -104,7 +104,7 @@ def _likelihood_step(layout: Layout, totals: Array) -> tuple[Components, Array]:
         is_proper &= flat(counts, 2).min(axis=1) > layout.size + 1.5
     covariances[~is_proper] = np.eye(layout.size)
     weights = statistics.counts / statistics.counts.sum(axis=1, keepdims=True)
-    new = Components(np.log(weights + 1e-300), means, inverse(covariances), np.ones(len(totals)))
+    new = Components(np.log(weights + 1e-300), means, inverse(covariances), last.typical)
     return new, np.where(is_proper, 0.0, -np.inf)
 
 
@@ -113,6 +113,7 @@ def _climb(
     totals: Array,
     current: Components,
     step: Callable[[Array, Components], tuple[Components, Array]],
+    least_gain: float,
 ) -> tuple[float, Components, Array]:
     """Run EM from each row of `totals`; return the best height, its mixture and its sums.
 
@@ -125,7 +126,7 @@ def _climb(
         log_likelihood, totals = rows.expect(current)
         with np.errstate(invalid="ignore"):
             gains, heights = np.abs(log_likelihood + bonus - heights), log_likelihood + bonus
-        is_done = (gains < GAIN + 1e-9 * rows.weights.sum()) | (steps_left == 0)
+        is_done = (gains < least_gain * (1000 + rows.weights.sum())) | (steps_left == 0)
         leader = np.where(is_done, heights, -np.inf).argmax()
         if is_done[leader] and heights[leader] > best[0]:
             best = float(heights[leader]), current.take([leader]), totals[[leader]]

@@ -36,12 +36,12 @@ class MixturePrior:
         self.layout = layout = frame.layout
         self.concentration = positive(prior.concentration, "The prior's concentration")
         # A wide prior charges each component in every column, so it narrows as they grow many.
-        scale = 1 + 4 / (layout.n_blocks * layout.size) if prior.scale is None else prior.scale
+        scale = 1.5 + 4 / (layout.n_blocks * layout.size) if prior.scale is None else prior.scale
         variance = positive(scale, "The prior's scale") ** 2
         n_distinct = layout.shapes[3][0]
         if isinstance(prior, priors.IndependentMixture):
-            if not np.isfinite(np.asarray(prior.mean, dtype=float)).all():
-                raise ValueError(f"The prior's mean must be finite; got {prior.mean!r}.")
+            if np.ndim(prior.mean) or not np.isfinite(prior.mean):
+                raise ValueError(f"The prior's mean must be one finite number; got {prior.mean!r}.")
             identity = frame.matrix @ frame.matrix.swapaxes(1, 2)
             centre = frame.enter(np.full((1, len(frame.centre)), prior.mean))[0]
             self.dof = 2 * positive(prior.shape, "The prior's shape") + layout.size - 1

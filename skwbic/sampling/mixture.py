@@ -6,13 +6,14 @@ import numpy as np
 
 from skwbic.models.base import Array
 from skwbic.models.mixture import NormalMixture
+from skwbic.models.quadrature import log_sum_exp
 from skwbic.sampling.base import SURE, Measurement, Quantity, Sampler, Settings
 from skwbic.sampling.ensemble import LOG_LIKELIHOOD
 from skwbic.sampling.errors import bridge, controlled, mean_of_groups
 from skwbic.sampling.mixture_chains import N_SCOUTS, SWEEP, Chains
 from skwbic.sampling.mixture_controls import mixture_controls
 
-MAX_STEPS = 8192
+MAX_STEPS = 4096
 MAX_WORK = 4e7
 """The default cap on steps x walkers x `_cost`."""
 FIRST_SWEEPS = 5
@@ -106,6 +107,8 @@ class MixtureSampler(Sampler):
             is_steady = abs(late.value - early.value) < 2.5 * np.hypot(early.error, late.error)
             if not (is_long and is_steady and _is_mixed(np.array(evenness[len(evenness) // 3 :]))):
                 found = _unmixed(found, gap / 8)
+            # What is left of the start is common to the walkers, so their spread does not show it.
+            found = found._replace(error=float(np.hypot(found.error, gap / 6 / len(evenness))))
             chains.memory = int(np.clip(gap / 2, chains.memory, None))
             yield found, gap
 
@@ -144,7 +147,12 @@ def _cost(model: NormalMixture) -> float:
 def _span(ratios: Array) -> tuple[Measurement, float]:
     """Return a bridge's estimate and the gap between its ends; `ratios` is (steps, 2, walkers)."""
     inward, outward = ratios.swapaxes(0, 1)
-    return bridge(inward, outward), float(np.median(inward) - np.median(outward))
+    gap = float(np.median(inward) - np.median(outward))
+    if inward.min() > outward.max():
+        # Importance sampling errs low, so a model that is out of reach does not win by chance.
+        low = log_sum_exp(outward.ravel()) - np.log(outward.size)
+        return Measurement(float(low), gap / 4), gap
+    return bridge(inward, outward), gap
 
 
 def _is_mixed(values: Array) -> bool:
