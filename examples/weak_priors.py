@@ -60,7 +60,8 @@ for prior in priors.Flat(), priors.UnitInformation():
         fit = clone(model).set_params(prior=prior).fit(X, y)
         evidence = getattr(fit, "log_marginal_likelihood_", None)
         print(
-            f"{prior!s:18} {name:9} WBIC {fit.wbic_:.1f}  BIC {fit.bic_:.1f}  log marginal likelihood",
+            f"{prior!s:18} {name:9} WBIC {fit.wbic_:.1f}  BIC {fit.bic_:.1f} ",
+            "log marginal likelihood",
             "undefined" if evidence is None else f"{evidence:.1f}",
         )
 plt.show()

@@ -41,9 +41,8 @@ def main():
     parser.add_argument("--seconds", type=float, default=40, help="for the seeds of one row")
     options = parser.parse_args()
 
-    print(
-        "| Problem | Criterion | Sampler | Set-up (s) | Seeds | Error | A run (s) | To 0.1 (s) | Ratio |"
-    )
+    print("| Problem | Criterion | Sampler | Set-up (s) | Seeds | Error ", end="")
+    print("| A run (s) | To 0.1 (s) | Ratio |")
     print("|---" * 9 + "|")
     for name in options.problems:
         problem = PROBLEMS[name]()

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 from numpy.typing import ArrayLike
+from sklearn.utils import Tags
 
 from skwbic.estimators.black_box import BlackBoxEstimator
 from skwbic.estimators.lifecycle import all_or_nothing
@@ -134,3 +135,8 @@ class BayesCurveRegressor(BayesRegressor, BlackBoxEstimator):
 
     def _predictive(self, X: Array, scales: Array | None) -> Predictive:
         return self._model.predictive(X, scales, self._analysis.posterior)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.regressor_tags.poor_score = True  # one curve cannot fit arbitrary data
+        return tags

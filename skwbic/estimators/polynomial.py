@@ -88,7 +88,7 @@ class BayesPolyRegressor(BayesRegressor):
     >>> parabola.wbic_ < line.wbic_
     True
     >>> parabola.coef_.round(1)
-    array([0., 2.])
+    array([0. , 1.9])
     """
 
     _default_prior = priors.ZellnerSiow

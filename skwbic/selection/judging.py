@@ -78,59 +78,69 @@ def _measure(
     return candidate, candidate.measure(name, floor, variance)
 
 
+class Race:
+    """The candidates' scores so far. It puts the copies that workers return in `candidates`."""
+
+    def __init__(
+        self, candidates: list[Candidate], name: str, log_prior: Array, workers: Workers
+    ) -> None:
+        self.candidates, self.name = candidates, name
+        self.log_prior, self.workers = log_prior, workers
+        self.variance = _cp_variance(candidates) if name == "cp" else None
+        self.found: dict[int, Measurement] = {}
+        self._floors: dict[int, float] = {}
+        self._run(dict.fromkeys(range(len(candidates)), np.inf), name)
+
+    def refine(self) -> None:
+        """Sample on until every candidate has met `tol`, reached its cap, or is beaten."""
+        # Refining can lower the leader, and so revive a candidate that had stopped as beaten.
+        while revived := {
+            i: floor
+            for i, floor in self.unsettled().items()
+            if self.found[i].is_below(self._floors[i])
+        }:
+            self._run(revived, f"{self.name}, refining")
+
+    def unsettled(self) -> dict[int, float]:
+        """Return the floors of those that have fallen short and may still matter."""
+        prior = self.log_prior
+        running = {i: each for i, each in self.found.items() if each.value + prior[i] > -np.inf}
+        sure = [each.value - SURE * each.error + prior[i] for i, each in running.items()]
+        floors = max(sure, default=0) - BEATEN_BY - prior
+        return {
+            i: floors[i]
+            for i, each in running.items()
+            if each.warning and not each.is_below(floors[i])
+        }
+
+    def _run(self, floors: dict[int, float], label: str) -> None:
+        # The largest go first, so that no worker is left with a long task at the end.
+        order = sorted(floors, key=lambda i: -self.candidates[i].model.n_parameters)
+        tasks = [(self.candidates[i], self.name, floors[i], self.variance) for i in order]
+        for i, result in zip(order, self.workers.map(_measure, tasks, label), strict=True):
+            self.candidates[i], self.found[i] = result
+        self._floors |= floors
+
+
 def score_all(
     candidates: list[Candidate], name: str, log_prior: Array, workers: Workers
 ) -> list[Measurement]:
-    """Score every candidate roughly, then refine those that are not beaten.
-
-    `candidates` is updated in place with the copies that workers return.
-    """
+    """Score every candidate roughly, refine those that are not beaten, and warn of doubts."""
     check_comparable(candidates, name)
     if len({type(candidate.final) for candidate in candidates}) > 1:
         for candidate in candidates:
             candidate.uncounted = uncounted_parameters(candidate.final)
-    variance = _cp_variance(candidates) if name == "cp" else None
-    found: dict[int, Measurement] = {}
-
-    def run(floors: dict[int, float], label: str) -> None:
-        # The largest go first, so that no worker is left with a long task at the end.
-        order = sorted(floors, key=lambda i: -candidates[i].model.n_parameters)
-        tasks = [(candidates[i], name, floors[i], variance) for i in order]
-        for i, (candidate, measurement) in zip(
-            order, workers.map(_measure, tasks, label), strict=True
-        ):
-            candidates[i], found[i] = candidate, measurement
-
-    def unsettled() -> dict[int, float]:
-        """Return the floors of those that have fallen short and may still matter."""
-        defined = {i: each for i, each in found.items() if each.value + log_prior[i] > -np.inf}
-        bar = max(
-            (each.value - SURE * each.error + log_prior[i] for i, each in defined.items()),
-            default=0,
-        )
-        floors = {i: bar - BEATEN_BY - log_prior[i] for i in defined}
-        return {
-            i: floors[i]
-            for i, each in defined.items()
-            if each.warning and not each.is_below(floors[i])
-        }
-
-    run(dict.fromkeys(range(len(candidates)), np.inf), name)
-    refined: set[int] = set()
-    # Refining can lower the leader, and so revive a candidate that had looked beaten.
-    while pending := {i: floor for i, floor in unsettled().items() if i not in refined}:
-        run(pending, f"{name}, refining")
-        refined |= pending.keys()
-    short = unsettled()
-    for i, measurement in found.items():
+    race = Race(candidates, name, log_prior, workers)
+    race.refine()
+    found, short = [race.found[i] for i in range(len(candidates))], race.unsettled()
+    for i, measurement in enumerate(found):
         if i in short:
             message = f"{name} of {candidates[i].name!r}: {measurement.warning}"
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+            warnings.warn(message, ConvergenceWarning, stacklevel=5)
         elif measurement.warning and measurement.error > 0:
             found[i] = measurement._replace(warning="Clearly beaten, so not sampled down to tol.")
     defined = [each for i, each in enumerate(candidates) if found[i].value > -np.inf]
     if name == "wbic" and (limit := _limit_of_wbic(defined)):
-        warnings.warn(
-            f"{limit} Use smaller models, or {EVIDENCE!r}.", CriterionWarning, stacklevel=4
-        )
-    return [found[i] for i in range(len(candidates))]
+        message = f"{limit} Use smaller models, or {EVIDENCE!r}."
+        warnings.warn(message, CriterionWarning, stacklevel=5)
+    return found

@@ -49,12 +49,9 @@ def any_columns(x, a, b):
 
 
 class AnyColumns(BayesCurveRegressor):
-    """The checks bring data of their own, which no one curve fits well."""
-
-    def __sklearn_tags__(self):
-        tags = super().__sklearn_tags__()
-        tags.regressor_tags.poor_score = True
-        return tags
+    def __repr__(self):
+        # It names the tests, and must not hold addresses that differ between processes.
+        return "BayesCurveRegressor"
 
 
 @parametrize_with_checks([AnyColumns(any_columns, LINE_PRIOR, n_walkers=256)])
