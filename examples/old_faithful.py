@@ -1,8 +1,8 @@
 """The eruptions of Old Faithful
 
 The geyser has short eruptions and long ones. WBIC and BIC see two normal clusters in them. The
-marginal likelihood gives a slight edge to a third component, which takes up the eruptions in
-between: a component is a piece of a density, and need not be a cluster.
+marginal likelihood gives a slight edge to a third component, which lets the long eruptions be
+skewed: a component is a piece of a density, and need not be a cluster.
 """
 
 import matplotlib.pyplot as plt

@@ -22,7 +22,7 @@ MAX_COMPONENTS = 200
 MAX_NUMBERS = 250_000
 """The most numbers in the components' means and covariances, counted before any are tied."""
 MAX_SAMPLED = 10_000
-ROWS_FOR_WBIC = 10
+ROWS_FOR_WBIC = 15
 """The n / ln n for each parameter below which WBIC chooses worse than the marginal likelihood."""
 EM_WORK = 2e7
 """The multiplications in one step of EM from all starts, which sets how many there are."""
