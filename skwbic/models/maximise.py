@@ -15,6 +15,8 @@ FIRST_CULL = 32
 DAMPINGS = np.array([8.0, 0.5, 0.03])
 """The factors on a climber's damping that are tried side by side."""
 LEAST_GAIN = 1e-9
+STALL_ITERATIONS, STALL_GAIN = 32, 0.01
+"""A heavily damped climber that gains fewer nats than this in so many iterations has stalled."""
 SAME_HEIGHT = 1e-3
 """Peaks whose heights differ by fewer nats than this are equally good."""
 MAX_ROUNDS = 16
@@ -88,9 +90,15 @@ def climb(
     steps, damping = np.tile(1e-6 * space.width, (size, 1)), np.full(size, 0.1)
     curvatures, arrived = np.zeros((size, n_dim, n_dim)), np.zeros(size, dtype=bool)
     active, cull = np.flatnonzero(np.isfinite(heights)), FIRST_CULL
-    enough = np.broadcast_to(enough, size)
+    enough, earlier = np.broadcast_to(enough, size), np.full(size, -np.inf)
     for iteration in range(max_iterations):
         active = active[heights[active] < enough[active]]
+        if iteration % STALL_ITERATIONS == 0:
+            # At a jump in the landscape, heavily damped steps creep along its edge for ever.
+            arrived[active] = (heights[active] < earlier[active] + STALL_GAIN) & (
+                damping[active] > 1
+            )
+            active, earlier = active[~arrived[active]], heights.copy()
         if iteration == cull:
             active, cull = active[np.argsort(-heights[active])[: len(active) // 2 + 2]], 2 * cull
         if not len(active):
