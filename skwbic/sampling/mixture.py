@@ -63,6 +63,8 @@ class MixtureSampler(Sampler):
     def _moments(self, chains: Chains, quantity: Quantity) -> Iterator[Measurement]:
         beta, found = chains.density.beta, Measurement(0.0)
         history: list[Array] = []
+        # The walkers start at modes, where log L is high, and more components leave them slower.
+        chains.sweep(2 * (self.model.layout.n_components - 2))
         while n_sweeps := self._more_sweeps(chains, len(history), found):
             for _ in range(n_sweeps):
                 walkers = chains.sweep()
