@@ -76,6 +76,8 @@ class Model(ABC):
     """The free parameters, for judging whether WBIC has data enough."""
     improper_factors: frozenset[str] = frozenset()
     """The parts of the prior that have no normalising constant, such as "a flat intercept"."""
+    likelihood_kind: str | None = "density"
+    """What the likelihood is: a "density", the mass of "counts" or of "labels", or unknown."""
     is_regular: bool = True
     """Whether the parameters are identifiable, so that WBIC needs n / ln n to exceed them."""
 

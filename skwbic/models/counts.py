@@ -62,6 +62,8 @@ class CountMixture(NamedTuple):
 class Counts(GeneralisedLinear):
     """The model of counts y, whose `offset` is the log of their exposure."""
 
+    likelihood_kind = "counts"
+
     def _first_guess(self, y: Array) -> Array:
         return np.log(y + 0.5)
 

@@ -28,6 +28,7 @@ class CustomModel(BlackBoxModel):
     """Independent rows under a `definition`. Draws hold its parameters side by side."""
 
     trusts_prior = False
+    likelihood_kind = None
 
     def __init__(self, definition: Definition, X: Array, y: Array | None, weights: Array) -> None:
         self.definition, self.X, self.y, self.weights = definition, X, y, weights

@@ -15,6 +15,7 @@ class Logistic(GeneralisedLinear):
     """The model of labels y among 0 to `n_classes` - 1."""
 
     family: Bernoulli | Multinomial
+    likelihood_kind = "labels"
 
     def __init__(
         self,

@@ -18,6 +18,8 @@ class MarkovModel(DirichletModel):
     length d and the symbol before that.
     """
 
+    likelihood_kind = "labels"
+
     def __init__(self, codes: Array, order: int, n_symbols: int, concentration: float) -> None:
         n, self.order, self.n_seen = len(codes), order, int(codes.max()) + 1
         if order > MAX_ORDER or self._most_contexts(n) > MAX_CONTEXTS:

@@ -101,6 +101,7 @@ def quantile(predictive: Quantiles, probability: float) -> Array:
         return ndtri(np.clip(predictive.cdf(values), 1e-300, 1 - 1e-16)) - ndtri(probability)
 
     kept, latest, kept_excess, latest_excess = low, high, excess(low), excess(high)
+    is_at_low = kept_excess > -1e-9
     for _ in range(100):
         active = (np.abs(latest_excess) > 1e-9) & (kept_excess * latest_excess < 0)
         active &= np.abs(latest - kept) > 1e-15 * np.abs(latest)
@@ -113,4 +114,4 @@ def quantile(predictive: Quantiles, probability: float) -> Array:
         kept = np.where(crossed, latest, kept)
         kept_excess = np.where(crossed, latest_excess, np.where(active, 0.5, 1) * kept_excess)
         latest, latest_excess = guess, guess_excess
-    return np.where(np.abs(kept_excess) < 1e-9, kept, latest)
+    return np.where(is_at_low, low, latest)

@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import is_regressor
 
-from skwbic.estimators.validation import as_numbers
+from skwbic.estimators.validation import as_numbers, read_per_row
 from skwbic.plot.base import Display, add_legend, plain
 from skwbic.selection.averaging import Committee
+from skwbic.selection.wrappers import final_step
 
 
 class FitDisplay(Display):
@@ -52,10 +53,12 @@ class FitDisplay(Display):
         y: Any,
         *,
         coverage: float = 0.95,
-        observations: bool = True,
+        exposure: ArrayLike | None = None,
         ax: Any = None,
     ) -> Self:
         """Draw a fitted regressor or selector, alone or in a Pipeline, over the range of X.
+
+        After a fit with error bars or exposures, there is no one band for a new observation.
 
         Parameters
         ----------
@@ -63,8 +66,8 @@ class FitDisplay(Display):
         X : array-like of shape (n_samples, 1)
         y : array-like of shape (n_samples,)
         coverage : float, default=0.95
-        observations : bool, default=True
-            Draw the band for new observations. After a fit with error bars there is none.
+        exposure : array-like of shape (n_samples,), default=None
+            Of the rows, if `fit` had exposures. Rates are then drawn.
         ax : matplotlib Axes, default=None
         """
         numbers = as_numbers(X)
@@ -78,18 +81,30 @@ class FitDisplay(Display):
         new = type(X)({name: grid}) if hasattr(X, "columns") else grid[:, None]
         alone = Committee(np.ones(1), [estimator])
         mean, mean_band = alone.average("predict", new), alone.interval(new, coverage, "mean")
-        observation_band = alone.interval(new, coverage, "observation") if observations else None
+        final = final_step(estimator)
+        row_data = final_step(getattr(final, "best_estimator_", final))._table_.row_data
+        observation_band = None if row_data else alone.interval(new, coverage, "observation")
+        heights, y_name = np.asarray(y, dtype=float).ravel(), getattr(y, "name", None) or "y"
+        if exposure is not None:
+            heights, y_name = (
+                heights / read_per_row(exposure, len(x), "exposure"),
+                f"{y_name} / exposure",
+            )
+        elif "exposure" in row_data:
+            raise ValueError(
+                "The model was fitted with exposures, so it draws rates: pass exposure."
+            )
         if np.asarray(X).dtype.kind == "M":
             x, grid = ((days * 86400e6).astype("datetime64[us]") for days in (x, grid))
         return cls(
             x,
-            np.asarray(y, dtype=float).ravel(),
+            heights,
             grid=grid,
             mean=mean,
             mean_band=mean_band,
             observation_band=observation_band,
             coverage=coverage,
-            labels=(name, getattr(y, "name", None) or "y"),
+            labels=(name, y_name),
         ).plot(ax=ax)
 
     def plot(self, ax: Any = None) -> Self:

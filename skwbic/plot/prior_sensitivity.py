@@ -17,6 +17,7 @@ from skwbic.selection.base import GridSelector, given
 from skwbic.selection.candidate import fit_candidates
 from skwbic.selection.judging import score_all
 from skwbic.selection.wbic import WBICSelector
+from skwbic.selection.wrappers import final_step
 
 
 class PriorSensitivityDisplay:
@@ -80,7 +81,7 @@ class PriorSensitivityDisplay:
             What to refit. A selector gives all its candidates, and its own `n_jobs` and seed.
         X, y : array-like
         param_name : str, default="prior__scale"
-            A parameter of every candidate.
+            A parameter of every candidate, or of its final step.
         param_range : array-like of shape (n_values,), default=None
             None is nine values from 0.01 to 100.
         criteria : sequence of str, default=("wbic", "log_marginal_likelihood", "bic")
@@ -102,7 +103,9 @@ class PriorSensitivityDisplay:
         for value in values.tolist():
             entries = selector._entries(X, params.get("sample_weight"))
             for entry in entries:
-                entry.estimator.set_params(**{param_name: value})
+                is_outer = param_name.partition("__")[0] in entry.estimator.get_params()
+                owner = entry.estimator if is_outer else final_step(entry.estimator)
+                owner.set_params(**{param_name: value})
             log_prior = log_model_prior(selector.model_prior, len(entries))
             candidates = fit_candidates(entries, X, y, params, selector._workers)
             for name, rows in found.items():

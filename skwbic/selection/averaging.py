@@ -1,7 +1,6 @@
 """Predictions of a weighted mixture of fitted candidates; the winner alone is a mixture of one."""
 
-from collections.abc import Sequence
-from itertools import repeat
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,29 +20,60 @@ def call(estimator: Any, method: str, X: Any, **params: Any) -> Any:
     return getattr(final_step(estimator), method)(final_features(estimator, X), **params)
 
 
-class BackTransformed(NamedTuple):
-    """The quantiles of y, where a monotone function of y has the distribution `modelled`."""
+class BackTransformed:
+    """The quantiles of y, where a monotone function of y has the distribution `modelled`.
 
-    modelled: Quantiles
-    transform: TargetTransform
+    The function's branch is the one that holds `seen`, its values in the fit. Probability beyond
+    that branch, as below 0 for a square root, falls on its end.
+    """
 
-    @property
-    def is_discrete(self) -> bool:
-        return False
+    is_discrete = False
 
-    def _rises(self) -> bool:
-        low, high = (self.transform.inverse(self.modelled.bracket(p)[0][:1]) for p in (0.4, 0.6))
-        return bool(low[0] <= high[0])
+    def __init__(self, modelled: Quantiles, transform: TargetTransform, seen: Array) -> None:
+        self.modelled, self.transform = modelled, transform
+        self._anchor = float(np.mean(seen))
+        ends = np.array([self._anchor, seen.max() + 1e-9 * abs(self._anchor)])
+        self._anchor_y, beside = transform.inverse(ends)
+        self._rises = beside >= self._anchor_y
+
+    def _is_on_branch(self, modelled: Array, y: Array) -> Array:
+        slope = (modelled - self._anchor) * (y - self._anchor_y)
+        return slope >= 0 if self._rises else slope <= 0
+
+    def _inverse(self, modelled: Array) -> Array:
+        def is_valid(values: Array) -> Array:
+            y = self.transform.inverse(values)
+            y = np.where(np.isfinite(y), y, self._anchor_y)
+            returns = np.abs(self.transform.forward(y) - values) <= 1e-6 * np.abs(
+                modelled - self._anchor
+            )
+            return returns & self._is_on_branch(values, y)
+
+        inside, outside = np.where(is_valid(modelled), modelled, self._anchor), modelled
+        for _ in range(60 * np.any(inside != outside)):
+            middle = (inside + outside) / 2
+            valid = is_valid(middle)
+            inside, outside = np.where(valid, middle, inside), np.where(valid, outside, middle)
+        return self.transform.inverse(inside)
 
     def cdf(self, values: Array) -> Array:
         with np.errstate(all="ignore"):
-            below = self.modelled.cdf(np.nan_to_num(self.transform.forward(values), nan=-np.inf))
-        return below if self._rises() else 1 - below
+            modelled = self.transform.forward(values)
+            below = self.modelled.cdf(modelled)
+        inside = below if self._rises else 1 - below
+        return np.where(self._is_on_branch(modelled, values), inside, values > self._anchor_y)
 
     def bracket(self, probability: float) -> tuple[Array, Array]:
-        bounds = self.modelled.bracket(probability if self._rises() else 1 - probability)
-        low, high = np.sort([self.transform.inverse(bound) for bound in bounds], axis=0)
+        bounds = self.modelled.bracket(probability if self._rises else 1 - probability)
+        with np.errstate(all="ignore"):
+            low, high = np.sort([self._inverse(bound) for bound in bounds], axis=0)
         return low, high
+
+
+def _blocks_in_units_of_y(estimator: Any, X: Any, **params: Any) -> Iterator[Quantiles]:
+    transform, seen = TargetTransform.of(estimator), final_step(estimator)._table_.counted().y
+    for block in call(estimator, "_predictives", X, **params):
+        yield BackTransformed(block, transform, seen) if transform else block
 
 
 class Committee(NamedTuple):
@@ -86,13 +116,7 @@ class Committee(NamedTuple):
             return call(
                 self.members[0], "predict_interval", X, coverage=coverage, kind=kind, **params
             )
-        streams: list[Any] = []
-        for member in self.members:
-            blocks, transform = (
-                call(member, "_predictives", X, kind=kind, **params),
-                TargetTransform.of(member),
-            )
-            streams.append(map(BackTransformed, blocks, repeat(transform)) if transform else blocks)
+        streams = [_blocks_in_units_of_y(member, X, kind=kind, **params) for member in self.members]
         mixtures = (Average(self.weights, parts) for parts in zip(*streams, strict=True))
         outputs = final_step(self.members[0])._table_.y.shape[1:]
         return intervals(mixtures, coverage).reshape(-1, *outputs, 2)

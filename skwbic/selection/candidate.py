@@ -14,6 +14,7 @@ from skwbic.estimators.base import BayesEstimator
 from skwbic.estimators.validation import as_numbers, count_rows
 from skwbic.exceptions import UndefinedCriterionError
 from skwbic.models.base import FLAT_INTERCEPT, Array
+from skwbic.models.linear import LinearModel
 from skwbic.sampling.base import Measurement
 from skwbic.selection.adapters import PENALISED, adapt
 from skwbic.selection.grid import Entry
@@ -110,7 +111,32 @@ def fit_candidates(
                 "so their likelihoods do not compare. Give them the same rows, and put any step "
                 "that changes the variable of a density (a PCA, a scaler) before the selector."
             )
+    _check_kinds(candidates)
     return candidates
+
+
+def _check_kinds(candidates: Sequence[Candidate]) -> None:
+    """Refuse to compare probabilities with densities, unless the two nearly agree."""
+
+    def spans_integers(candidate: Candidate) -> bool:
+        # A normal density of standard deviation 1 or more sums to 1 over the integers.
+        model = candidate.model
+        if not isinstance(model, LinearModel) or candidate.transform:
+            return False
+        return (model.noise_variance or model.fit.rss / model.n) * model.fit.sigma.min() ** 2 >= 1
+
+    kinds = {
+        each.model.likelihood_kind: each.name for each in candidates if each.model.likelihood_kind
+    }
+    densities = [each for each in candidates if each.model.likelihood_kind == "density"]
+    if set(kinds) == {"density", "counts"} and all(map(spans_integers, densities)):
+        return
+    if len(kinds) > 1:
+        described = " and ".join(f"{name!r} ({kind})" for kind, name in kinds.items())
+        raise ValueError(
+            f"The likelihoods of {described} do not compare: a density can exceed any "
+            "probability. Compare counts with counts, and classifiers with classifiers."
+        )
 
 
 def _fit(entry: Entry, X: Any, y: Any, params: dict[str, Any]) -> Candidate:
@@ -153,6 +179,6 @@ def evidence_mismatch(candidates: Sequence[Candidate]) -> str | None:
     )
     return (
         f"Marginal likelihoods compare only when the priors' improper factors match, but "
-        f"{described}. The difference would depend on the units of y. Use criterion='wbic', since "
-        "WBIC is free of those factors, or give every candidate a proper prior."
+        f"{described}. The difference would depend on the units of y. Give every candidate a "
+        "proper prior or, if they all have WBIC, which is free of those factors, use 'wbic'."
     )

@@ -43,13 +43,16 @@ def _labels(column: Any, name: Any) -> list[Any]:
     return list(column.to_list())
 
 
+def _declared(column: Any) -> list[Any]:
+    """Return the labels that a column's type lists, if it lists any."""
+    categories: Any = getattr(column.dtype, "categories", None)
+    return categories.to_list() if hasattr(categories, "to_list") else []
+
+
 def _levels(column: Any, name: Any, counted: Array) -> list[Any]:
     """Return the labels of the counted rows, in the column's own order if it has one."""
     seen = {label for label, counts in zip(_labels(column, name), counted, strict=True) if counts}
-    declared = getattr(column.dtype, "categories", None)
-    if hasattr(declared, "to_list"):
-        return [label for label in declared.to_list() if label in seen]  # type: ignore[union-attr]
-    return sorted(seen, key=str)
+    return [label for label in _declared(column) if label in seen] or sorted(seen, key=str)
 
 
 class Encoding:
@@ -58,6 +61,7 @@ class Encoding:
     def __init__(self, owner: BaseEstimator, X: Any, sample_weight: Any) -> None:
         """Learn the levels and encode X as `fitted`; record its columns on `owner`."""
         self.levels: dict[int, list[Any]] = {}
+        self._declared: dict[int, set[Any]] = {}
         is_frame = hasattr(X, "columns") and len(set(X.columns)) == len(X.columns)
         columns = list((frame_columns(X) or {}).items()) if is_frame else []
         if any(holds_labels(column) for _, column in columns):
@@ -66,6 +70,7 @@ class Encoding:
             for i, (name, column) in enumerate(columns):
                 if holds_labels(column):
                     self.levels[i] = _levels(column, name, counted)
+                    self._declared[i] = set(_declared(column))
             widest = max(self.levels, key=lambda i: len(self.levels[i]))
             _check_terms(len(self.levels[widest]) - 1, f"Column {columns[widest][0]!r} makes")
             self._name(feature_names(owner))
@@ -102,12 +107,15 @@ class Encoding:
                 continue
             labels, known = _labels(column, name), {x: k for k, x in enumerate(self.levels[i])}
             codes = np.array([known.get(label, -1) for label in labels])
-            if np.any(unknown := counted & (codes < 0)):
+            declared = self._declared[i]
+            if np.any(unknown := counted & (codes < 0) & [x not in declared for x in labels]):
                 raise ValueError(
                     f"Column {name!r} holds {labels[unknown.argmax()]!r}, a level that fit did not "
-                    "see. Merge rare levels before fitting."
+                    "see. Declare it in the column's categories, or merge rare levels."
                 )
-            parts.append(codes[:, None] == np.arange(1, max(len(known), 2)))
+            dummies = codes[:, None] == np.arange(1, max(len(known), 2))
+            # A level with no row in the fit, as in a fold, gets the levels' average effect.
+            parts.append(np.where(codes[:, None] < 0, 1 / len(known), dummies))
         return np.column_stack(parts).astype(float)
 
 

@@ -71,4 +71,11 @@ def expand(estimator: Any, param_grid: Any, seed: int) -> list[Entry]:
 
 
 def _one_line(value: Any) -> str:
-    return " ".join((f"{value:g}" if isinstance(value, float) else str(value)).split())
+    """Describe a parameter's value, with no address in memory where that can be helped."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key}: {_one_line(each)}" for key, each in value.items()) + "}"
+    if hasattr(value, "dist"):  # a frozen SciPy distribution
+        arguments = [*map(_one_line, value.args), *(f"{k}={v}" for k, v in value.kwds.items())]
+        return f"{value.dist.name}({', '.join(arguments)})"
+    text = f"{value:g}" if isinstance(value, float) else getattr(value, "__name__", str(value))
+    return " ".join(text.split())

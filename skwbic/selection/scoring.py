@@ -111,8 +111,8 @@ def criterion_scorer(criterion: str = "wbic") -> CriterionScorer:
     """Return a scorer that judges a model by a criterion of all the data, in nats.
 
     Handed the training rows, as under `cv=FullData()`, it returns the model's own score. Handed
-    a held-out fold, it refits the final step on both together, so any `cv` picks the same winner.
-    An undefined criterion scores -inf, with a warning.
+    a held-out fold, it refits the final step on both together, so any `cv` picks the same winner
+    unless earlier steps learn from the fold. An undefined criterion scores -inf, with a warning.
 
     Parameters
     ----------

@@ -265,8 +265,6 @@ def _check_candidates(candidates: Sequence[Candidate]) -> None:
                 "sequential predictive, which the switch needs. BayesPolyRegressor with normal "
                 "noise, BayesHistogram and BayesMarkovChain have one; for others use WBICSelector."
             )
-    if len({candidate.final._is_sequence for candidate in candidates}) > 1:
-        raise ValueError("A Markov chain's probabilities do not compare with densities.")
     if mismatch := evidence_mismatch(candidates):
         raise ValueError(f"The switch compares marginal likelihoods row by row. {mismatch}")
 

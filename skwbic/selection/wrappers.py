@@ -8,6 +8,7 @@ from sklearn import get_config
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import QuantileTransformer
 
 from skwbic.exceptions import UndefinedCriterionError
 from skwbic.models.base import Array
@@ -75,6 +76,11 @@ class TargetTransform(NamedTuple):
 
     def log_jacobian(self, y: Any) -> Array:
         """Return log |d forward / dy| of each row, for a transform that treats outputs apart."""
+        if any(isinstance(each, QuantileTransformer) for each in self.transformers):
+            raise UndefinedCriterionError(
+                "QuantileTransformer fits y row by row, so any model of its output looks better "
+                "than it is. Use a fixed function of y, or PowerTransformer."
+            )
         y = np.asarray(y, dtype=float)
         spread = np.where(np.ptp(y, axis=0) > 0, y.std(axis=0), 1.0)
 

@@ -2,8 +2,10 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
-from skwbic import BayesPolyRegressor, WBICSelector, priors
+from skwbic import BayesCountRegressor, BayesPolyRegressor, WBICSelector, priors
 from skwbic.plot import CriterionDisplay, FitDisplay, PriorSensitivityDisplay
 
 AWKWARD = r"_cost in $ per \unit^ $"
@@ -71,3 +73,23 @@ def test_users_names_stay_text(cars):
     ]:
         display.figure_.canvas.draw()
         assert label.get_text().replace(r"\$", "$") == AWKWARD
+
+
+def test_rates_are_drawn_after_a_fit_with_exposures(cars):
+    X, y = cars
+    exposure = np.arange(1.0, 51)
+    model = BayesCountRegressor(random_state=0).fit(X, y, exposure=exposure)
+    display = FitDisplay.from_estimator(model, X, y, exposure=exposure)
+
+    assert display.y == pytest.approx(y / exposure)
+    assert display.observation_band is None
+    with pytest.raises(ValueError, match="pass exposure"):
+        FitDisplay.from_estimator(model, X, y)
+
+
+def test_the_prior_of_a_final_step_can_be_varied(cars):
+    bare, piped = (
+        PriorSensitivityDisplay.from_estimator(model, *cars, param_range=[1, 9], random_state=0)
+        for model in (BayesPolyRegressor(), make_pipeline(StandardScaler(), BayesPolyRegressor()))
+    )
+    assert piped.scores["wbic"] == pytest.approx(bare.scores["wbic"])

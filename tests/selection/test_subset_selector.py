@@ -445,3 +445,12 @@ def test_a_column_of_identifiers_is_refused():
 def test_an_undefined_criterion_is_said():
     with pytest.raises(UndefinedCriterionError, match="improper prior"):
         SubsetSelector(BayesPolyRegressor(prior=priors.Flat())).fit(*table())
+
+
+def test_a_declared_level_that_a_fold_lacks_gets_the_average_effect(births):
+    X = births[0][["race"]]
+    y = 10 * X["race"].astype(int) + np.random.default_rng(0).normal(size=len(X))
+    selector = SubsetSelector().fit(X[X["race"] != 3], y[X["race"] != 3])
+    first, second, unseen = selector.predict(X.drop_duplicates().sort_values("race"))
+
+    assert unseen == pytest.approx((first + second) / 2)

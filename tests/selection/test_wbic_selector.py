@@ -10,6 +10,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skwbic import (
+    BayesCountRegressor,
+    BayesCurveRegressor,
     BayesLogisticClassifier,
     BayesPolyRegressor,
     CriterionWarning,
@@ -236,3 +238,24 @@ def test_verbose_draws_a_progress_bar(cars, capsys):
     assert capsys.readouterr() == ("", "")
     degrees(3, verbose=1).fit(*cars)
     assert "] 3/3" in capsys.readouterr().err
+
+
+def test_a_density_meets_counts_only_where_it_is_nearly_a_probability():
+    rng = np.random.default_rng(0)
+    X, normal = rng.normal(size=(300, 1)), ("normal", BayesPolyRegressor())
+    search = WBICSelector([normal, ("poisson", BayesCountRegressor())], criterion="bic")
+
+    assert search.fit(X, rng.poisson(3, 300)).best_params_ == {"name": "poisson"}
+    with pytest.raises(ValueError, match="do not compare"):
+        search.fit(X, rng.poisson(0.1, 300))
+    with pytest.raises(ValueError, match="do not compare"):
+        WBICSelector([normal, ("logistic", BayesLogisticClassifier())]).fit(X, 5 * (X[:, 0] > 0))
+
+
+def test_functions_and_distributions_in_a_grid_have_readable_names(cars):
+    def ray(x, slope):
+        return slope * x
+
+    grid = {"func": [ray], "prior": [{"slope": stats.norm(0, scale=5)}]}
+    search = WBICSelector(BayesCurveRegressor(None, None), grid, criterion="bic").fit(*cars)
+    assert search.results_["name"] == ["func=ray, prior={slope: norm(0, scale=5)}"]

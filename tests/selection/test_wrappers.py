@@ -10,6 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import (
     FunctionTransformer,
     OneHotEncoder,
+    QuantileTransformer,
     SplineTransformer,
     StandardScaler,
 )
@@ -94,3 +95,27 @@ def test_a_frozen_candidate_must_describe_the_same_rows(cars):
     assert search.fit(X, y).results_["bic"] == pytest.approx([424.8929])
     with pytest.raises(ValueError, match="frozen"):
         search.fit(X, y + 1)
+
+
+@pytest.mark.parametrize(
+    ("func", "inverse_func", "row", "end", "limit"),
+    [(np.sqrt, np.square, 0, 0, 0.0), (np.reciprocal, np.reciprocal, 49, 1, np.inf)],
+)
+def test_an_interval_stops_where_the_transform_ends(cars, func, inverse_func, row, end, limit):
+    X, y = cars[0], cars[1] * 1.0
+    model = TransformedTargetRegressor(BayesPolyRegressor(), func=func, inverse_func=inverse_func)
+    modelled = BayesPolyRegressor().fit(X, func(y)).predict_interval(X, 0.99)[row]
+    bounds = WBICSelector(model, criterion="bic").fit(X, y).predict_interval(X, 0.99)[row]
+
+    assert modelled[0] < 0
+    assert np.arctan(bounds[end]) == pytest.approx(np.arctan(limit), abs=1e-6)
+    assert bounds[1 - end] == pytest.approx(inverse_func(modelled[1]))
+
+
+def test_a_transform_that_memorises_y_cannot_win(cars):
+    ranks = QuantileTransformer(n_quantiles=50, output_distribution="normal")
+    ranked = TransformedTargetRegressor(BayesPolyRegressor(), transformer=ranks)
+    search = WBICSelector([("raw", BayesPolyRegressor()), ("ranked", ranked)]).fit(*cars)
+
+    assert list(search.model_weights_) == [1, 0]
+    assert "QuantileTransformer" in search.summary()
