@@ -6,6 +6,7 @@ passes `--patience` is stopped, and one that warns is starred.
 """
 
 import argparse
+import contextlib
 import resource
 import signal
 import warnings
@@ -93,7 +94,8 @@ def timed(task, patience):
 
     signal.signal(signal.SIGALRM, give_up)
     signal.alarm(patience)
-    with warnings.catch_warnings(record=True) as caught:
+    # emcee prints its walkers when a step is interrupted.
+    with warnings.catch_warnings(record=True) as caught, contextlib.redirect_stdout(None):
         warnings.simplefilter("always")
         start = perf_counter()
         try:

@@ -97,6 +97,10 @@ class Model(ABC):
         """Raise `UndefinedCriterionError` if the marginal likelihood means nothing."""
         self.check_posterior(1.0)
 
+    def objection(self) -> str | None:
+        """Say why a good score would be an artefact, so that `criterion="auto"` ignores it."""
+        return None
+
     def preferred_criterion(self) -> str:
         """Name the criterion that judges this model best, for `criterion="auto"`."""
         return "wbic"

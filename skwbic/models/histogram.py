@@ -11,6 +11,7 @@ class HistogramModel(DirichletModel):
 
     def __init__(self, x: Array, weights: Array, edges: Array, concentration: float) -> None:
         self.edges, n_bins = edges, len(edges) - 1
+        self._x = x
         self.width = (edges[-1] - edges[0]) / n_bins
         super().__init__(
             np.zeros(len(x), int),
@@ -20,6 +21,15 @@ class HistogramModel(DirichletModel):
             n_outcomes=n_bins,
             concentration=concentration,
         )
+
+    def objection(self) -> str | None:
+        values = np.unique(self._x)
+        if not 1 < len(values) < self.n / 2:
+            return None
+        gap = np.diff(values).min()
+        if self.n_outcomes <= round(self.width * self.n_outcomes / gap) + 1:
+            return None
+        return f"Its bins are finer than the data's rounding to {gap:g}, and resolve the ties."
 
     def bins(self, x: Array) -> Array:
         """Return the bin that holds each value, or else the nearest."""

@@ -166,7 +166,7 @@ class LinearModel(Model):
         if reduced.g_prior is not None and self.has_g:
             ratio, log_prior = np.exp(nodes)[:, None], reduced.g_prior.log_density(nodes)
         if not reduced.scales_with_noise and not isinstance(noise, InverseGamma):
-            ratio = ratio * np.exp(-noise)[..., None]
+            ratio = ratio * np.exp(-np.reshape(noise, (-1, 1)))
         found = condition(self.statistics, ratio, noise, beta)
         return log_prior + found.log_integral, found
 

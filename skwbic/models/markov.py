@@ -8,6 +8,7 @@ from skwbic.models.dirichlet import DirichletModel
 
 MAX_ORDER = 1_000
 MAX_CONTEXTS = 100_000_000
+LEAST_REPEATS = 3
 
 
 class MarkovModel(DirichletModel):
@@ -41,6 +42,14 @@ class MarkovModel(DirichletModel):
             log_base,
             n_outcomes=n_symbols,
             concentration=concentration,
+        )
+
+    def objection(self) -> str | None:
+        if not self.order or LEAST_REPEATS * len(self.totals) <= self.n:
+            return None
+        return (
+            f"Its contexts occur fewer than {LEAST_REPEATS} times on average, so it has learned "
+            "almost nothing and is charged almost nothing."
         )
 
     def _most_contexts(self, n: int) -> int:

@@ -82,7 +82,7 @@ class NormalMixture(Model):
     def preferred_criterion(self) -> str:
         if self.n_parameters > MAX_SAMPLED:
             return "bic"
-        is_ample = self.n >= ROWS_FOR_WBIC * self.n_parameters * np.log(max(self.n, np.e))
+        is_ample = self.n >= ROWS_FOR_WBIC * self.n_parameters * max(np.log(self.n), 1.0)
         return "wbic" if is_ample else "log_marginal_likelihood"
 
     def with_concentration(self, concentration: float) -> Self:

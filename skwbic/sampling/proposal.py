@@ -83,7 +83,7 @@ class Blend(NamedTuple):
         chosen = which[:, None] == np.arange(len(self.parts))
         coords, controls = np.empty((size, self.parts[0].means.shape[1])), np.zeros(chosen.shape)
         for i, part in enumerate(self.parts):
-            coords[which == i], controls[which == i, i] = part.draw(chosen[:, i].sum(), random)
+            coords[which == i], controls[which == i, i] = part.draw(int(chosen[:, i].sum()), random)
         return coords, np.hstack([controls, (chosen - self.shares)[:, 1:]])
 
 

@@ -101,11 +101,14 @@ def _least_squares(fitted: Any, X: Array, y: Array, weights: Array) -> Adapted:
 
 
 def _logistic(fitted: Any, X: Array, y: Array, weights: Array) -> Adapted:
-    penalised = fitted.get_params().get("penalty", "") is not None and np.inf > fitted.C
+    # Each release of scikit-learn has its own way to say "no penalty".
+    no_penalty = {"penalty": None, "C": np.inf, "alpha": 0}
+    penalised = not any(getattr(fitted, name, "") == value for name, value in no_penalty.items())
     if penalised or fitted.class_weight is not None:
         raise ValueError(
             "LogisticRegression has criteria only when it maximises the plain likelihood: set "
-            "C=np.inf and no class_weight, or use BayesLogisticClassifier."
+            "C=np.inf (from scikit-learn 1.10, alpha=0) and no class_weight, or use "
+            "BayesLogisticClassifier."
         )
     twin = BayesLogisticClassifier(fit_intercept=fitted.fit_intercept, random_state=0)
     return twin.fit(X, y, weights)._model, PENALISED

@@ -23,7 +23,7 @@ class Entry(NamedTuple):
 
 def default_degrees(n: float, n_features: int) -> list[int]:
     """Return the degrees that n observations of so many columns can judge."""
-    by_wbic = n / np.log(n) - 4 if n > np.e else 0
+    by_wbic = n / np.log(n) - 4 if n >= 3 else 0
     limit = min(MAX_DEFAULT_SLOPES, max(by_wbic, min(5, n // 2)))
     return [
         degree

@@ -14,7 +14,7 @@ from skwbic.models.base import Array
 from skwbic.models.checks import log_model_prior, one_of
 from skwbic.selection.base import GridSelector, given
 from skwbic.selection.candidate import Candidate
-from skwbic.selection.judging import choose_criterion, score_all
+from skwbic.selection.judging import choose_criterion, score_all, set_aside
 from skwbic.selection.report import Report, direction_note, edge_notes, lead_note, marked, numbers
 
 
@@ -140,9 +140,11 @@ class WBICSelector(GridSelector):
         params |= given(sample_weight=sample_weight, sigma=sigma, exposure=exposure)
         candidates = self._fit_candidates(entries, X, y, params)
 
-        self.criterion_, self._reason_ = (
-            choose_criterion(candidates) if self.criterion == "auto" else (self.criterion, None)
-        )
+        self.criterion_ = self.criterion
+        self._reason_: str | None = None
+        if self.criterion == "auto":
+            set_aside(candidates)
+            self.criterion_, self._reason_ = choose_criterion(candidates)
         self._criteria_ = list(dict.fromkeys([self.criterion_, *extras]))
         columns = self._score(candidates, log_prior, count_rows(X))
         self._conclude(candidates, columns["score"] + log_prior, columns)

@@ -13,8 +13,9 @@ def arviz_smooth(log_ratios):
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning:arviz")
-@pytest.mark.parametrize("n_draws", [100, 3000])
+@pytest.mark.parametrize("n_draws", [100, 3600])
 def test_weights_and_k_match_arviz(n_draws):
+    # These tails have a whole number of draws; releases of ArviZ round other lengths differently.
     spreads = np.array([[0.01], [0.5], [1.0], [2.0], [5.0]])
     log_ratios = spreads * np.random.default_rng(0).standard_t(8, (5, n_draws)) + 1e3
 

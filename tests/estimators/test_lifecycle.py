@@ -83,8 +83,11 @@ def test_arviz_agrees_with_our_leave_one_out(kind):
     arviz = pytest.importorskip("arviz")
     estimator, X, y = problem(kind)
     tree = estimator.fit(X, y).to_arviz()
+    total = 0.0
+    if kind == "chain":  # ArviZ refuses the first symbol, whose probability no draw changes
+        total, tree = -np.log(2), tree.isel(observation=slice(1, None))
     theirs = arviz.loo(tree, pointwise=True)
-    total = float(theirs.elpd if hasattr(theirs, "elpd") else theirs.elpd_loo)
+    total += float(theirs.elpd if hasattr(theirs, "elpd") else theirs.elpd_loo)
 
     assert total == pytest.approx(estimator.criterion("looic").score, abs=0.4)
     assert set(tree["posterior"].data_vars) == set(estimator.sample_posterior(2))

@@ -82,7 +82,9 @@ def test_linear_regression_matches_r_and_our_own_model(cars):
 def test_unpenalised_logistic_regression():
     pima = data("MASS", "Pima.tr")
     X, y = pima[["glu", "bmi"]], pima.type
-    search = WBICSelector(make_pipeline(StandardScaler(), LogisticRegression(C=np.inf))).fit(X, y)
+    no_penalty = {"alpha": 0} if "alpha" in LogisticRegression().get_params() else {"C": np.inf}
+    pipeline = make_pipeline(StandardScaler(), LogisticRegression(**no_penalty))
+    search = WBICSelector(pipeline).fit(X, y)
 
     assert search.results_["bic"] == pytest.approx([214.365], abs=5e-4)
     with pytest.raises(ValueError, match=r"C=np\.inf"):
