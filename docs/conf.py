@@ -13,6 +13,7 @@ html_theme = "furo"
 exclude_patterns = ["_build"]
 myst_heading_anchors = 3
 myst_enable_extensions = ["dollarmath"]
+suppress_warnings = ["ref.ref"]  # inherited docstrings link into scikit-learn's own manual
 default_role = "code"
 autodoc_typehints = "none"
 napoleon_use_ivar = True

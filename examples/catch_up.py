@@ -1,4 +1,6 @@
-"""The catch-up phenomenon in a text
+"""
+The catch-up phenomenon in a text
+=================================
 
 A Markov chain of order 2 has 256 times the parameters of one of order 1, so it starts badly.
 Long after it has begun to predict better, the Bayesian average still holds that start against it;

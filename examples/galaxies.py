@@ -1,4 +1,6 @@
-"""How many groups of galaxies?
+"""
+How many groups of galaxies?
+============================
 
 The speeds of 82 galaxies (Roeder, 1990) are the usual test of a mixture's marginal likelihood,
 whose labels make it hard to compute. The prior is that of Chib (1995); with Neal's correction, the

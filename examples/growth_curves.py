@@ -1,4 +1,6 @@
-"""Which growth curve does the population of the United States follow?
+"""
+Which growth curve does the population of the United States follow?
+===================================================================
 
 Nineteen censuses, 1790 to 1970 (McNeil, 1977; `datasets/uspop`). Four rival curves for the
 logarithm of the population are written as for `curve_fit`, with wide priors and no starting

@@ -1,4 +1,6 @@
-"""How many bins should a histogram have?
+"""
+How many bins should a histogram have?
+======================================
 
 The data are the widths of 7,980 yearly rings of a bristlecone pine (R's `treering`). No histogram
 is their true density, so the best number of bins keeps growing with n. The switch distribution

@@ -1,4 +1,6 @@
-"""Which polynomial does a motorcycle crash follow?
+"""
+Which polynomial does a motorcycle crash follow?
+================================================
 
 Head acceleration against time after impact, 133 readings (Silverman, 1985; `MASS/mcycle`).
 `WBICSelector()` tries every degree that the data can judge, and samples each one's WBIC with emcee.

@@ -1,4 +1,6 @@
-"""The eruptions of Old Faithful
+"""
+The eruptions of Old Faithful
+=============================
 
 The geyser has short eruptions and long ones. WBIC and BIC see two normal clusters in them. The
 marginal likelihood gives a slight edge to a third component, which lets the long eruptions be

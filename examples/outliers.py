@@ -1,4 +1,6 @@
-"""Are there outliers?
+"""
+Are there outliers?
+===================
 
 Record times of 35 Scottish hill races against their length (`MASS/hills`). A few lie far above the
 rest. Normal noise widens everywhere to hold them; Student-t noise does not, and WBIC prefers it.

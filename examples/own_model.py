@@ -1,4 +1,6 @@
-"""A model of your own: do these lifetimes age?
+"""
+A model of your own: do these lifetimes age?
+============================================
 
 Days of survival of 228 patients with lung cancer (Loprinzi and others, 1994; `survival/cancer`),
 some still alive when last seen. Three short methods define a censored Weibull regression, and

@@ -1,4 +1,6 @@
-"""Watanabe's reduced-rank experiment
+"""
+Watanabe's reduced-rank experiment
+==================================
 
 Six outputs depend on six inputs through a matrix of rank 3 (Watanabe, 2013). WBIC finds that rank.
 Above it the model is singular: the learning coefficient, which is what a rank really costs, falls

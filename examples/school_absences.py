@@ -1,4 +1,6 @@
-"""Poisson or negative binomial?
+"""
+Poisson or negative binomial?
+=============================
 
 Days absent from school of 146 children in New South Wales (`MASS/quine`). Children who look alike
 differ far more than a Poisson distribution allows, so its intervals miss most of them.

@@ -1,4 +1,6 @@
-"""How many knots, and should y be logged?
+"""
+How many knots, and should y be logged?
+=======================================
 
 Ozone against temperature in New York, 1973 (`datasets/airquality`). Candidates may be Pipelines,
 and may transform y: the selector adds the Jacobian, so all are judged on the ozone itself.

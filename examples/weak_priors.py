@@ -1,4 +1,6 @@
-"""A weak prior misleads the marginal likelihood, but not WBIC
+"""
+A weak prior misleads the marginal likelihood, but not WBIC
+===========================================================
 
 The five figures of H. Watanabe (2017), RIEB Discussion Paper DP2017-J12, Kobe University. A
 polynomial of degree 7, which made the data, meets a straight line. As the prior variance of the

@@ -1,4 +1,6 @@
-"""What goes with crime, and how sure can one be?
+"""
+What goes with crime, and how sure can one be?
+==============================================
 
 Crime rates of 47 US states in 1960, with 15 candidate causes (Ehrlich, 1973; `MASS/UScrime`).
 None of the 32,768 subsets has 2% of the weight. Police spending in 1959 and in 1960 are near

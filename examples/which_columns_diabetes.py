@@ -1,4 +1,6 @@
-"""Which measurements predict diabetes?
+"""
+Which measurements predict diabetes?
+====================================
 
 Seven measurements of 532 Pima women (Smith and others, 1988; `MASS/Pima.tr` and `Pima.te`).
 `SubsetSelector` samples the marginal likelihood of all 128 logistic regressions, and weighs them.

@@ -56,7 +56,7 @@ class BayesCountRegressor(BayesRegressor, GeneralisedLinearEstimator):
     log_marginal_likelihood_ : float
         In nats; larger is better.
     n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         If X has column names.
 
     Examples

@@ -52,7 +52,7 @@ class BayesLogisticClassifier(ClassifierMixin, GeneralisedLinearEstimator):
     log_marginal_likelihood_ : float
         In nats; larger is better.
     n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         If X has column names.
 
     Examples

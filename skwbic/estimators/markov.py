@@ -108,7 +108,7 @@ class BayesMarkovChain(OneColumnMixin, DensityMixin, BayesEstimator):
 
         Returns
         -------
-        ndarray of shape (n_samples, n_symbols_)
+        ndarray of shape (n_samples, n_symbols)
         """
         codes = self._read_new(X)[:, 0]
         check_table_size(len(codes) * self.n_symbols_, "Pass less of X, or use score_samples.")
@@ -131,6 +131,6 @@ class BayesMarkovChain(OneColumnMixin, DensityMixin, BayesEstimator):
     def sample_posterior(
         self, n_draws: int = 1000, *, beta: float = 1.0, random_state: Any = None
     ) -> dict[str, Array]:
-        """Draw "probabilities", of shape (n_draws, n_contexts, n_symbols_), at this `beta`."""
+        """Draw "probabilities", of shape (n_draws, n_contexts, n_symbols), at this `beta`."""
         draws = super().sample_posterior(n_draws, beta=beta, random_state=random_state)
         return {name: self._alphabet_.arrange(values) for name, values in draws.items()}

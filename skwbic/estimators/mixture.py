@@ -48,7 +48,7 @@ class BayesNormalMixture(DensityMixin, BayesEstimator):
     wbic_, log_marginal_likelihood_, bic_, learning_coefficient_ : float
         Computed on first request, like every `criterion`.
     n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         If X has column names.
 
     Notes

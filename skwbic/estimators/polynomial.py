@@ -75,7 +75,7 @@ class BayesPolyRegressor(BayesRegressor):
     term_names_ : list of str
         The monomial that each entry of `coef_` multiplies.
     n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Only if X has string column names.
 
     Examples

@@ -80,7 +80,7 @@ class SubsetSelector(SelectorMixin, BaseSelector):
 
     Attributes
     ----------
-    inclusion_probabilities_, inclusion_errors_ : ndarray of shape (n_features_in_,)
+    inclusion_probabilities_, inclusion_errors_ : ndarray of shape (n_features,)
         The weight of the subsets that hold each column, and its Monte Carlo standard error.
     effects_ : dict
         The same for each group, power and interaction: the columns "name",
@@ -105,7 +105,7 @@ class SubsetSelector(SelectorMixin, BaseSelector):
         Columns, from the best subset to the worst: "name", "params", "size", "n_parameters",
         "score", "score_error", the criterion by its name, "note", "weight" and "rank".
     n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Only if X has string column names.
 
     Examples

@@ -94,7 +94,7 @@ class SwitchSelector(GridSelector):
     estimators_ : list of estimator
         Every fitted candidate.
     n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Only if X has string column names.
 
     Examples

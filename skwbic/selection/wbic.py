@@ -66,7 +66,7 @@ class WBICSelector(GridSelector):
     estimators_ : list of estimator
         Every fitted candidate.
     n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Only if X has string column names.
 
     Examples
