@@ -107,9 +107,9 @@ def nested_functions(problem):
 def with_dynesty(problem):
     def run(seed):
         start = process_time()
-        sampler = dynesty.NestedSampler(
-            *nested_functions(problem), len(problem.guess), 150, rstate=np.random.default_rng(seed)
-        )
+        # With so few live points, its default of uniform draws can stall for minutes.
+        options = {"nlive": 150, "sample": "rwalk", "rstate": np.random.default_rng(seed)}
+        sampler = dynesty.NestedSampler(*nested_functions(problem), len(problem.guess), **options)
         sampler.run_nested(print_progress=False)
         return sampler.results.logz[-1], process_time() - start
 
