@@ -17,6 +17,7 @@ import numpy as np
 from scipy import stats
 from scipy.special import expit
 from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from threadpoolctl import threadpool_limits
 
@@ -102,6 +103,8 @@ def timed(task, patience):
             task()
         except UndefinedCriterionError:
             return "undefined"
+        except NotFittedError:  # fit itself ran out of time
+            return ""
         except TimeoutError:
             return f"> {patience}"
         finally:
