@@ -11,10 +11,11 @@ from skwbic.exceptions import UndefinedCriterionError
 from skwbic.models.base import Array, Evaluation, Gaussian, Maximum, SampledModel
 from skwbic.models.checks import positive
 from skwbic.models.families import Family
+from skwbic.models.glm_posterior import Posterior
 from skwbic.models.least_squares import LeastSquares
 from skwbic.models.likelihood import LinearLikelihood, check_size, design_of
 from skwbic.models.linear_priors import ReducedPrior, reduce_prior
-from skwbic.models.newton import ascend, laplace_fit, log_density_of, summit
+from skwbic.models.newton import laplace_fit
 from skwbic.models.polynomial import count_slopes
 from skwbic.models.rows import blocks, merge_repeats
 from skwbic.models.separation import Supremum, supremum
@@ -25,6 +26,11 @@ SHARED_VARIANCE = 16.0
 
 Under one unit alone a strong effect is shrunk so hard that WBIC adds terms to make up for it.
 """
+
+
+def inflation(rank: int) -> float:
+    """Return the default prior's variance, in units, for a model of so many terms."""
+    return 1 + SHARED_VARIANCE / max(rank, 1)
 
 
 class GeneralisedLinear(SampledModel):
@@ -47,7 +53,7 @@ class GeneralisedLinear(SampledModel):
         intercept: bool,
         features: Sequence[str],
     ) -> None:
-        self.family, self.weights, self.features = family, weights, features
+        self.family, self.weights, self.features, self.prior = family, weights, features, prior
         self._given = X, y, offset
         table, counts = merge_repeats(np.column_stack([X, y, offset]), weights)
         self._X, (y, offset) = table[:, :-2], np.array(table[:, -2:].T, order="C")
@@ -59,7 +65,7 @@ class GeneralisedLinear(SampledModel):
         self._rows, self.n_distinct = (y, offset, counts), len(y)
         guess = self._first_guess(y) - offset
         fit = LeastSquares(self._X, guess, counts, None, degree, intercept=intercept)
-        self.basis, self.rank = fit.basis, fit.rank
+        self.basis, self.rank, self.from_basis = fit.basis, fit.rank, fit.from_basis
         if isinstance(prior, priors.UnitNormal):
             self._prior = self._unit_normal(positive(prior.scale, "The prior's scale"), fit)
         else:
@@ -84,7 +90,7 @@ class GeneralisedLinear(SampledModel):
 
     def _unit_normal(self, scale: float, fit: LeastSquares) -> ReducedPrior:
         centre, unit = self._unit(fit)
-        variance = unit * (1 + SHARED_VARIANCE / max(fit.rank, 1))
+        variance = unit * inflation(fit.rank)
         offset = np.zeros(len(fit.to_basis))
         offset[0] = centre if fit.basis.intercept else 0.0
         # A design of zeros has no coordinate, but a sampler needs one to move in.
@@ -104,30 +110,22 @@ class GeneralisedLinear(SampledModel):
         return LinearLikelihood(self.family, design, offset, y, weights)
 
     @cached_property
-    def _likelihood(self) -> LinearLikelihood:
-        return self._likelihood_of(self._X, *self._rows)
+    def posterior(self) -> Posterior:
+        """The likelihood and the prior, in the model's coordinates."""
+        return Posterior(self._likelihood_of(self._X, *self._rows), self._precisions)
 
     def log_prior(self, theta: Array) -> Array:
-        precisions = self._precisions
-        return (np.log(precisions / (2 * np.pi)).sum() - np.square(theta) @ precisions) / 2
+        return self.posterior.log_prior(theta)
 
     def log_likelihood(self, theta: Array) -> Array:
-        return self._likelihood(theta)[0]
+        return self.posterior.likelihood(theta)[0]
 
     def evaluate(self, theta: Array, beta: float) -> Evaluation:
-        log_likelihood, gradient = self._likelihood(theta)
-        log_density = self.log_prior(theta) + beta * log_likelihood
-        return Evaluation(log_density, log_likelihood, beta * gradient - self._precisions * theta)
+        return self.posterior.evaluate(theta, beta)
 
     def laplace(self, beta: float) -> Gaussian:
         """Return the normal approximation at the mode of prior x L**beta."""
-
-        def curvature(point: Array) -> Array:
-            corner = beta * self._likelihood.curvature(point)
-            return corner + np.diag(self._precisions[: len(corner)])
-
-        mode = summit(ascend(log_density_of(self, beta), curvature, self._start))
-        return laplace_fit(mode, self._precisions)
+        return laplace_fit(self.posterior.mode(beta, self._start), self._precisions)
 
     def maximum(self) -> Maximum:
         value, runaway, is_converged = self._supremum
@@ -143,10 +141,8 @@ class GeneralisedLinear(SampledModel):
 
     @cached_property
     def _supremum(self) -> Supremum:
-        whole = self._likelihood
-        seen = LinearLikelihood(
-            self.family, whole.design[: self.rank], whole.offset, whole.y, whole.weights
-        )
+        whole = self.posterior.likelihood
+        seen = whole.on(whole.design[: self.rank])
         coefficients, extra = whole.split(self._start[None])
         return supremum(seen, np.r_[coefficients[..., : self.rank].ravel(), extra[0]])
 

@@ -1,6 +1,9 @@
 """The likelihood of a table under a family whose predictors are linear in a design."""
 
 from collections.abc import Iterator
+from copy import copy
+from itertools import combinations_with_replacement
+from typing import Self
 
 import numpy as np
 
@@ -48,6 +51,12 @@ class LinearLikelihood:
         self._has_offset, self._is_weighted = bool(offset.any()), bool(np.any(weights != 1))
         self._values, self._value_index = np.unique(y, return_inverse=True)
         self._value_weights = np.bincount(self._value_index, weights)
+
+    def on(self, design: Array) -> Self:
+        """Return the likelihood of the same rows under another design."""
+        other = copy(self)
+        other.design, other.n_coefficients = design, self.family.n_predictors * len(design)
+        return other
 
     def split(self, theta: Array) -> tuple[Array, Array]:
         """Return the coefficients, in shape (walkers, predictors, coordinates), and the extras."""
@@ -102,7 +111,7 @@ class LinearLikelihood:
         for rows in blocks(len(self.y), width * n_predictors**2, at_least=256):
             eta, design = self.predictors(coefficients, rows)[0], self.design[:, rows]
             by_row = self.family.curvature(eta, extra[0], self.y[rows]) * self.weights[rows]
-            for one, other in zip(*np.tril_indices(n_predictors), strict=True):
+            for other, one in combinations_with_replacement(range(n_predictors), 2):
                 total[one, other] += (design * by_row[one, other]) @ design.T
                 total[other, one] = total[one, other]
         return total.transpose(0, 2, 1, 3).reshape(self.n_coefficients, self.n_coefficients)

@@ -59,5 +59,4 @@ def _rebased(likelihood: LinearLikelihood, point: Array) -> tuple[LinearLikeliho
     information += 1e-20 * information.max() + 1e-200
     root = np.asarray(np.linalg.qr((likelihood.design * np.sqrt(information)).T, mode="r"))
     design = solve_triangular(root, likelihood.design, trans="T")
-    rebased = LinearLikelihood(family, design, likelihood.offset, y, weights)
-    return rebased, np.r_[(coefficients[0] @ root.T).ravel(), extra[0]], root
+    return likelihood.on(design), np.r_[(coefficients[0] @ root.T).ravel(), extra[0]], root

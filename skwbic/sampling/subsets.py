@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax
+from scipy.stats import rankdata
 
 from skwbic.models.base import Array
-from skwbic.models.subsets import SubsetSpace
+from skwbic.models.subsets import SubsetSpace, inclusion, thin
 from skwbic.sampling.errors import mean_of_groups
 
 AIM, ENOUGH = 0.005, 0.02
@@ -28,6 +29,10 @@ MAX_HELD = 2**28
 """Subsets scored times effects."""
 OFTEN, LEADERS = 50, 100
 """The best subsets, as many as were visited `OFTEN` or else `LEADERS`, get exact ratios."""
+SHORTLIST = 1024
+"""The subsets that stand for all that a search of approximate scores has visited."""
+MAX_INFLATION = 2.0
+"""The factor by which correcting those scores may raise a variance."""
 
 
 class Effort(NamedTuple):
@@ -48,6 +53,7 @@ class Visits(NamedTuple):
     weights: Array
     errors: Array
     """Of each effect's inclusion probability."""
+    log_posterior: Array
     warning: str | None
 
 
@@ -191,7 +197,35 @@ def search(
         )
     # An effect that never changed has no spread to show its error.
     errors = np.maximum(errors, AIM / 5) * ~space.forced
-    return Visits(kept, memo.subsets(kept), weights[kept], errors, warning)
+    return Visits(
+        kept, memo.subsets(kept), weights[kept], errors, memo.log_posterior[kept], warning
+    )
+
+
+def correct(visits: Visits, log_posterior: Callable[[Array], Array]) -> Visits | None:
+    """Reweigh a search of approximate scores by the true `log_posterior` of a sample of it.
+
+    Positions in the result are among that sample. None means that the approximation was poor.
+    """
+    is_leader = rankdata(-visits.log_posterior, "ordinal") <= LEADERS
+    thinned = np.where(is_leader, visits.weights, thin(visits.weights * ~is_leader, SHORTLIST))
+    kept = np.flatnonzero(is_leader | (thinned > 0))
+    subsets, thinned, before = visits.subsets[kept], thinned[kept], visits.weights[kept]
+    true = log_posterior(subsets)
+    gaps = true - visits.log_posterior[kept]
+    if not np.isfinite(gaps[thinned > 0]).any():
+        return None
+    ratios = np.exp(gaps - gaps.max())
+    ratios /= thinned @ ratios
+    if (inflation := thinned @ np.square(ratios)) > MAX_INFLATION:
+        return None
+    weights = thinned * ratios
+    # A subset that was kept with probability p has a relative variance of 1 - p.
+    chances = np.divide(before, thinned, out=np.ones(len(kept)), where=thinned > before)
+    errors = np.hypot(
+        np.sqrt(inflation) * visits.errors, inclusion(subsets, weights, np.sqrt(1 - chances))[1]
+    )
+    return Visits(np.arange(len(kept)), subsets, weights, errors, true, visits.warning)
 
 
 def _errors(early: Round, late: Round) -> Array:

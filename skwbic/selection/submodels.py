@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from copy import deepcopy
+from functools import cached_property
 from typing import Any, NamedTuple, cast
 from zlib import crc32
 
@@ -23,6 +24,7 @@ from skwbic.selection.adapters import EVIDENCE, PENALISED
 from skwbic.selection.candidate import Candidate, fit_candidates
 from skwbic.selection.grid import expand
 from skwbic.selection.parallel import Workers
+from skwbic.selection.screening import Screen
 
 RAW_PRIORS = (priors.Normal, priors.NormalInverseGamma)
 BEATEN_BY = 7.0
@@ -106,7 +108,12 @@ class Refitting:
         self.variance = _cp_variance(largest.model) if name == "cp" else None
         self.max_subsets = 2**12 if name in (*PENALISED, "cp") else 2**10
         self.effort = Effort(n_chains=16, max_scored=2**16, boldness=0.08)
-        self._bar = -np.inf
+        self._largest, self._bar = largest, -np.inf
+
+    @cached_property
+    def screen(self) -> Screen | None:
+        """Approximate scores, if the model has any."""
+        return Screen.of(self._largest, self.name)
 
     def score(self, held: Array, log_prior: Array, workers: Workers) -> Scores:
         """Score every subset roughly, and then refine those that may carry weight."""
@@ -139,6 +146,7 @@ class ClosedForms:
 
     max_subsets = 2**16
     effort = Effort(n_chains=128, max_scored=2**22)
+    screen = None
 
     def __init__(self, model: LinearModel, name: str) -> None:
         self.model, self.name, self.subsets = model, name, LinearSubsets(model)

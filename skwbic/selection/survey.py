@@ -1,8 +1,8 @@
 """Weighs subsets, by listing them all or by a sampled search, and tabulates what was found."""
 
 from collections import Counter
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Iterable
+from functools import cached_property, partial
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -15,11 +15,12 @@ from skwbic.exceptions import UndefinedCriterionError
 from skwbic.models.base import Array
 from skwbic.models.subsets import SubsetSpace, inclusion
 from skwbic.sampling.base import SURE
-from skwbic.sampling.subsets import search
+from skwbic.sampling.subsets import correct, search
 from skwbic.selection.base import TIE
 from skwbic.selection.effects import Effects
 from skwbic.selection.parallel import Workers, with_progress
 from skwbic.selection.report import Report, direction_note, lead_note, marked, numbers
+from skwbic.selection.screening import Screen
 from skwbic.selection.submodels import ClosedForms, Refitting, Scores
 
 SHOWN = 10
@@ -74,7 +75,7 @@ class Survey:
         self.effects, self.space, self.criterion = effects, space, scorer.name
         self.is_closed_form = isinstance(scorer, ClosedForms)
         self.doubts: list[str] = []
-        self.max_terms = len(effects.of_term)
+        self.max_terms, self.n_screened = len(effects.of_term), 0
         # What is undefined for the least subset is so for all.
         least = self._score(scorer, space.forced[None], Workers())
         if least.values[0] == -np.inf:
@@ -108,27 +109,41 @@ class Survey:
         rng: np.random.Generator,
     ) -> Array:
         """Sample the subsets, and return the errors of the inclusion probabilities."""
-        quiet, sizes = workers._replace(verbose=0), np.bincount(self.effects.of_term)
-        parts: list[Scores] = []
+        quiet, parts = workers._replace(verbose=0), list[Scores]()
+        max_scored = max(scorer.effort.max_scored, SCORED_PER_LISTED * max_subsets)
+        effort = scorer.effort._replace(max_scored=max_scored)
 
-        def score(subsets: Array) -> Array:
-            found, is_small = Scores.undefined(len(subsets)), subsets @ sizes <= self.max_terms
+        def watch(steps: range) -> Iterable[int]:
+            return with_progress(steps, len(steps), "Searching") if workers.verbose else steps
+
+        def score(subsets: Array, workers: Workers = quiet) -> Array:
+            found, is_small = Scores.undefined(len(subsets)), self._is_small(subsets)
             if is_small.any():
-                found.fill(is_small, self._score(scorer, subsets[is_small], quiet))
+                found.fill(is_small, self._score(scorer, subsets[is_small], workers))
             parts.append(found)
             return found.values
 
-        def watch(steps: range) -> Iterator[int]:
-            return with_progress(steps, len(steps), "Searching")
-
-        max_scored = max(scorer.effort.max_scored, SCORED_PER_LISTED * max_subsets)
-        effort = scorer.effort._replace(max_scored=max_scored)
-        visits = search(self.space, score, effort, rng, watch if workers.verbose else iter)
+        visits = None
+        if scorer.screen:
+            rough = search(self.space, partial(self._screen, scorer.screen), effort, rng, watch)
+            visits = correct(rough, lambda some: score(some, workers) + self.space.log_prior(some))
+        if visits is None:
+            parts.clear()
+            self.n_screened, visits = 0, search(self.space, score, effort, rng, watch)
         scored = Scores(*map(np.concatenate, zip(*parts, strict=True)))
         self.subsets, self.weights = visits.subsets, visits.weights
         self.scores, self.n_scored = scored.take(visits.positions), len(scored.values)
         self.doubts += filter(None, [visits.warning])
         return visits.errors
+
+    def _is_small(self, subsets: Array) -> Array:
+        return subsets @ np.bincount(self.effects.of_term) <= self.max_terms
+
+    def _screen(self, screen: Screen, subsets: Array) -> Array:
+        values, is_small = np.full(len(subsets), -np.inf), self._is_small(subsets)
+        values[is_small] = screen(subsets[is_small][:, self.effects.of_term])
+        self.n_screened += len(subsets)
+        return values
 
     def _rank(self) -> None:
         def simplest(positions: Array) -> int:
@@ -217,6 +232,8 @@ class Survey:
         how = " in closed form" * self.is_closed_form
         if self.is_exhaustive:
             return f"All {self.n_scored:,} subsets were scored{how}."
+        if self.n_screened:
+            how = f" of the {self.n_screened:,} that it tried by Laplace's approximation"
         return f"The subsets are too many to list: a sampled search scored {self.n_scored:,}{how}."
 
     def _notes(self) -> list[str]:

@@ -2,10 +2,10 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
 from skwbic.models.subsets import SubsetSpace
-from skwbic.sampling.subsets import Effort, search
+from skwbic.sampling.subsets import Effort, correct, search
 
 
 def main_effects(size, uniform=True):
@@ -23,7 +23,7 @@ def assert_finds(space, score, expected):
 def test_independent_effects_get_their_own_probabilities():
     log_odds = np.linspace(-5, 5, 40)
 
-    visits = assert_finds(main_effects(40), lambda x: x @ log_odds, 1 / (1 + np.exp(-log_odds)))
+    visits = assert_finds(main_effects(40), lambda x: x @ log_odds, expit(log_odds))
 
     assert np.any(np.all(visits.subsets == (log_odds > 0), axis=1))
 
@@ -54,3 +54,21 @@ def test_a_search_that_runs_out_says_so():
     )
 
     assert "Raise max_subsets" in visits.warning
+
+
+def test_a_search_of_biased_scores_is_corrected_by_the_true_ones():
+    log_odds, bias = np.linspace(-3, 3, 30), np.where(np.arange(30) == 15, 1.0, 0.05)
+    rough = search(
+        main_effects(30),
+        lambda x: x @ (log_odds + bias),
+        Effort(64, 2**21),
+        np.random.default_rng(0),
+    )
+
+    visits = correct(rough, lambda x: x @ log_odds)
+
+    assert len(visits.subsets) < len(rough.subsets) / 5
+    assert visits.errors.max() < 0.03
+    assert np.all(np.abs(visits.weights @ visits.subsets - expit(log_odds)) < 4 * visits.errors)
+    assert correct(rough, lambda x: x @ -log_odds) is None
+    assert correct(rough, lambda x: np.full(len(x), -np.inf)) is None
