@@ -175,9 +175,10 @@ def _starts(steps: Array, hazards: Array, fresh: Array) -> Array:
     _, n_models, n_lanes = steps.shape
     size = 2 * n_models
     ends = np.repeat(np.eye(size).reshape(size, 2, n_models, 1), n_lanes, axis=-1)
-    log_gains = np.zeros((size, n_lanes))
+    # A model that is the last stays as it is, and only gathers its likelihood.
+    log_gains = np.vstack([np.zeros((n_models, n_lanes)), np.log(steps).sum(axis=0)])
     for likelihood, hazard in zip(steps, hazards, strict=True):
-        log_gains += np.log(_advance(ends, likelihood, hazard, fresh))
+        log_gains[:n_models] += np.log(_advance(ends[:n_models], likelihood, hazard, fresh))
     starts = [fresh.ravel()]
     with np.errstate(divide="ignore"):
         for log_gain, end in zip(log_gains.T, ends.reshape(size, size, -1).T, strict=True):

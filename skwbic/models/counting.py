@@ -1,6 +1,7 @@
 """Counting the occurrences of integer keys, in time nearly linear and with no loop in Python."""
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from skwbic.models.base import Array
 
@@ -26,11 +27,12 @@ def count_before(labels: Array, weights: Array | None = None) -> Array:
 
     The labels are integers from 0, as `relabel` gives them.
     """
-    size, shift = len(labels), len(labels).bit_length()
-    # With the position in its low bits, a plain sort is stable, and is faster than an argsort.
-    order = np.sort(labels.astype(np.int64) << shift | np.arange(size)) & ((1 << shift) - 1)
-    running = np.arange(size + 1.0) if weights is None else np.r_[0.0, weights[order].cumsum()]
-    sizes = np.bincount(labels)
-    counts = np.empty(size)
-    counts[order] = running[:-1] - np.repeat(running[sizes.cumsum() - sizes], sizes)
+    size, positions = len(labels), np.arange(len(labels) + 1)
+    # Turning a sparse matrix from rows to columns is a stable sort, in linear time.
+    shape = size, labels.max(initial=0) + 1
+    by_label = csr_array((np.ones(size, np.int8), labels, positions), shape).tocsc()
+    order, bounds = by_label.indices, by_label.indptr
+    running = positions if weights is None else np.r_[0.0, weights[order].cumsum()]
+    counts = np.empty(size, running.dtype)
+    counts[order] = running[:-1] - np.repeat(running[bounds[:-1]], np.diff(bounds))
     return counts

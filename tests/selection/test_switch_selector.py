@@ -166,3 +166,12 @@ def test_what_cannot_be_switched_is_named(cars, search, message):
 def test_too_many_or_too_few_rows_are_refused(cars, weight, message):
     with pytest.raises(ValueError, match=message):
         by_degree().fit(*cars, sample_weight=weight)
+
+
+def test_a_chain_that_wins_by_learning_nothing_is_flagged():
+    rolls = np.random.default_rng(0).integers(6, size=600)
+    search = SwitchSelector(BayesMarkovChain(), {"order": [1, 8]}).fit(rolls)
+
+    assert search.best_params_ == {"order": 8}
+    assert "may be an artefact" in search.summary()
+    assert "artefact" not in search.set_params(param_grid={"order": [0, 1]}).fit(rolls).summary()
