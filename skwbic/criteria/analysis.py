@@ -46,11 +46,12 @@ class Analysis:
             self._measured[name] = found
         return found
 
-    def pointwise(self, name: str) -> Pointwise:
-        """Return each row's part of "looic" or "waic"."""
-        if name not in self._pointwise:
+    def pointwise(self, name: str, floor: float = -np.inf) -> Pointwise:
+        """Return each row's part of "looic" or "waic"; rough ones serve below `floor`."""
+        known = self._pointwise.get(name)
+        if known is None or (known.is_rough and not known.total.is_below(floor)):
             self.model.check_posterior(1.0)
-            self._pointwise[name] = pointwise_scores(name, self.model, self.sampler)
+            self._pointwise[name] = pointwise_scores(name, self.model, self.sampler, floor)
         return self._pointwise[name]
 
     @cached_property
@@ -66,7 +67,7 @@ class Analysis:
 
     def _compute(self, name: str, floor: float) -> Measurement:
         if name in POINTWISE:
-            return self.pointwise(name).total
+            return self.pointwise(name, floor).total
         if name == "log_marginal_likelihood":
             self.model.check_evidence()
             return self.sampler.measure(Quantity.LOG_EVIDENCE, 1.0, floor)

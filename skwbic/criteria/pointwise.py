@@ -32,6 +32,8 @@ class Pointwise(NamedTuple):
     """Of one copy of each row."""
     pareto_k: Array | None = None
     """Of each row, where leave-one-out is sampled."""
+    is_rough: bool = False
+    """Whether sampling stopped early, because the total was below a floor."""
 
 
 class Terms(NamedTuple):
@@ -84,8 +86,8 @@ def scores_from_draws(name: str, model: Model, runs: Array) -> Pointwise:
     return Pointwise(total, scores, pareto_k if name == "looic" else None)
 
 
-def sampled_scores(name: str, model: Model, sampler: Sampler) -> Pointwise:
-    """Add draws until `tol` is met, the cap is reached, or a row is surely out of reach."""
+def sampled_scores(name: str, model: Model, sampler: Sampler, floor: float) -> Pointwise:
+    """Add draws until `tol` is met, or the cap, a hopeless row or `floor` makes more useless."""
     settings = sampler.settings
     rng, tol = settings.rng(103), settings.tol
 
@@ -101,7 +103,8 @@ def sampled_scores(name: str, model: Model, sampler: Sampler) -> Pointwise:
         warning = _tail_warning(found.pareto_k)
         if warning is None and found.total.error <= tol:
             return found
-        if taken >= (min(cap, SETTLED_TAIL) if warning else cap):
+        is_capped = taken >= (min(cap, SETTLED_TAIL) if warning else cap)
+        if is_capped or found.total.is_below(floor):
             break
         growth = 4.0 if warning else np.clip(1.5 * (found.total.error / tol) ** 2, 2, 8)
         runs = np.hstack([runs, draw(min(int(growth * taken), cap) - taken)])
@@ -110,7 +113,7 @@ def sampled_scores(name: str, model: Model, sampler: Sampler) -> Pointwise:
         f"tol={tol:.2g}. Set max_steps above {taken // (settings.n_walkers or DRAWS_PER_STEP):,} "
         "to shrink it."
     )
-    return found._replace(total=found.total._replace(warning=warning))
+    return found._replace(total=found.total._replace(warning=warning), is_rough=not is_capped)
 
 
 def _tail_warning(pareto_k: Array | None) -> str | None:
@@ -124,9 +127,9 @@ def _tail_warning(pareto_k: Array | None) -> str | None:
     )
 
 
-def pointwise_scores(name: str, model: Model, sampler: Sampler) -> Pointwise:
+def pointwise_scores(name: str, model: Model, sampler: Sampler, floor: float) -> Pointwise:
     """Return "looic" or "waic", row by row: in closed form if there is one, else from draws."""
     if not isinstance(model, ExactPointwise):
-        return sampled_scores(name, model, sampler)
+        return sampled_scores(name, model, sampler, floor)
     scores = model.leave_one_out() if name == "looic" else model.waic_terms()
     return Pointwise(Measurement(float(scores @ model.weights)), scores)

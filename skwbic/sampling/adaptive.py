@@ -8,7 +8,8 @@ import numpy as np
 from skwbic.models.base import Array, Gaussian
 from skwbic.sampling.ensemble import GRADIENT, ArrayMove, Tempered, Walkers, stack, walk
 from skwbic.sampling.errors import stein_residuals
-from skwbic.sampling.moves import HamiltonianMove, IndependenceMove, InTurn, ModeJump, StudentT
+from skwbic.sampling.moves import HamiltonianMove, IndependenceMove, InTurn, ModeJump
+from skwbic.sampling.student import StudentT
 
 TRIES = 3
 """The draws from which each walker picks its start."""

@@ -9,7 +9,7 @@ from skwbic.sampling.adaptive import AdaptiveChains
 from skwbic.sampling.base import Measurement
 from skwbic.sampling.ensemble import GRADIENT, LOG_DENSITY, LOG_LIKELIHOOD, Tempered, Walkers, walk
 from skwbic.sampling.errors import bridge
-from skwbic.sampling.moves import StudentT
+from skwbic.sampling.student import StudentT
 
 GOOD_GAP = 5.0
 """The nats between the typical ratios at the two ends, up to which a bridge is efficient."""

@@ -5,54 +5,10 @@ from typing import Any
 
 import emcee
 import numpy as np
-from scipy.special import gammaln
 
 from skwbic.models.base import Array, Gaussian
 from skwbic.sampling.ensemble import GRADIENT, LOG_DENSITY, ArrayMove, Walkers
-
-
-class StudentT:
-    """A multivariate Student-t about a normal fit, whose tails cover a skewed target."""
-
-    def __init__(self, fit: Gaussian) -> None:
-        self.fit = fit
-        self.n_dim = len(fit.mean)
-        # With fewer degrees of freedom, the radius would stray far from a normal's in many
-        # dimensions.
-        self.df = 4.0 + 2 * self.n_dim
-        self._whitener = np.linalg.inv(fit.scale).T
-        self._log_constant = (
-            gammaln((self.df + self.n_dim) / 2)
-            - gammaln(self.df / 2)
-            - self.n_dim / 2 * np.log(self.df * np.pi)
-            - np.linalg.slogdet(fit.scale)[1]
-        )
-
-    def whiten(self, coords: Array) -> Array:
-        """Return the coordinates in which the normal fit is standard."""
-        return (coords - self.fit.mean) @ self._whitener
-
-    def draw(self, size: int, random: np.random.Generator | np.random.RandomState) -> Array:
-        """Return `size` draws, one a row."""
-        stretch = np.sqrt(self.df / random.chisquare(self.df, (size, 1)))
-        return (
-            self.fit.mean + stretch * random.standard_normal((size, self.n_dim)) @ self.fit.scale.T
-        )
-
-    def log_pdf(self, coords: Array) -> Array:
-        """Return the log density."""
-        radius = np.square(self.whiten(coords)).sum(axis=-1)
-        return self._log_constant - (self.df + self.n_dim) / 2 * np.log1p(radius / self.df)
-
-    def gradient(self, coords: Array) -> Array:
-        """Return the gradient of `log_pdf`."""
-        white = self.whiten(coords)
-        radius = np.square(white).sum(axis=-1, keepdims=True)
-        return -(self.df + self.n_dim) / (self.df + radius) * white @ self._whitener.T
-
-    def log_ratio(self, walkers: Walkers) -> Array:
-        """Return the log of the target's density over this one."""
-        return walkers.records[..., LOG_DENSITY] - self.log_pdf(walkers.coords)
+from skwbic.sampling.student import StudentT
 
 
 class IndependenceMove(ArrayMove):

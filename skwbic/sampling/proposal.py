@@ -3,12 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import digamma, gammaln, softmax
+from scipy.special import digamma, softmax
 
 from skwbic.models.base import Array
 from skwbic.models.quadrature import log_sum_exp
-
-Random = np.random.Generator | np.random.RandomState
+from skwbic.sampling.student import Random, log_peak, standard_draws
 
 MAX_DEPTH = 6
 """A fitted mixture has at most 2 to this power components."""
@@ -20,11 +19,9 @@ class Mixture:
 
     def __init__(self, weights: Array, means: Array, scales: Array, df: float) -> None:
         self.weights, self.means, self.scales, self.df = weights / weights.sum(), means, scales, df
-        n_dim = means.shape[1]
-        self._power = (df + n_dim) / 2
+        self._power = (df + means.shape[1]) / 2
         self._whiteners = np.linalg.inv(scales).swapaxes(1, 2)
-        constant = gammaln(self._power) - gammaln(df / 2) - n_dim / 2 * np.log(df * np.pi)
-        self._log_peaks = np.log(self.weights) + constant - np.linalg.slogdet(scales)[1]
+        self._log_peaks = np.log(self.weights) + log_peak(scales, df)
 
     def whiten(self, coords: Array) -> Array:
         """Return `coords` as each component sees them, with shape (components, points, n_dim)."""
@@ -38,8 +35,7 @@ class Mixture:
     def draw(self, size: int, random: Random) -> tuple[Array, Array]:
         """Return draws, and the log term of each one's own component less its known mean."""
         which = random.choice(len(self.weights), size, p=self.weights)
-        white = random.standard_normal((size, self.means.shape[1]))
-        white *= np.sqrt(self.df / random.chisquare(self.df, (size, 1)))
+        white = standard_draws(size, self.means.shape[1], self.df, random)
         fall = np.log1p(np.square(white).sum(axis=1) / self.df)
         fall -= digamma(self._power) - digamma(self.df / 2)
         control = self._log_peaks[which] - self.weights @ self._log_peaks - self._power * fall

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from skwbic.criteria.pointwise import Pointwise
 from skwbic.criteria.table import FACTORS, POINTWISE, selection_criterion
 from skwbic.estimators.lifecycle import all_or_nothing
 from skwbic.estimators.validation import count_rows
@@ -201,16 +202,18 @@ def _pointwise_columns(
 ) -> dict[str, Array]:
     """Return the standard error, over rows, of each score's difference from the winner's."""
 
-    def by_row(candidate: Candidate) -> Array:
-        return candidate.analysis.pointwise(name).scores + candidate.log_jacobian()
+    def by_row(candidate: Candidate) -> Pointwise:
+        found = candidate.analysis.pointwise(name, floor=np.inf)  # as far as it was sampled
+        return found._replace(scores=found.scores + candidate.log_jacobian())
 
-    winner, weights = by_row(candidates[best]), candidates[best].model.weights
+    winner, weights = by_row(candidates[best]).scores, candidates[best].model.weights
     errors, worst = np.full((2, len(candidates)), np.nan)
     for i in np.flatnonzero(scores > -np.inf).tolist():
-        differences = by_row(candidates[i]) - winner
+        found = by_row(candidates[i])
+        differences = found.scores - winner
         errors[i] = np.sqrt(
             weights @ np.square(differences - np.average(differences, weights=weights))
         )
-        if (pareto_k := candidates[i].analysis.pointwise(name).pareto_k) is not None:
-            worst[i] = pareto_k.max()
+        if found.pareto_k is not None:
+            worst[i] = found.pareto_k.max()
     return {"difference_error": errors} | ({} if np.isnan(worst).all() else {"max_pareto_k": worst})

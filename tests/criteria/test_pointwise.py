@@ -28,7 +28,7 @@ def test_sampled_scores_scatter_about_the_exact_ones_as_their_errors_say(cars, n
     for seed in range(20):
         analysis = BayesPolyRegressor(random_state=seed).fit(*cars, weights)._analysis
         exact = analysis.pointwise(name)
-        found = sampled_scores(name, analysis.model, analysis.sampler)
+        found = sampled_scores(name, analysis.model, analysis.sampler, floor=-np.inf)
         assert found.total.error <= 0.1
         np.testing.assert_allclose(found.scores, exact.scores, atol=0.15)
         misses.append((found.total.value - exact.total.value) / found.total.error)
@@ -93,3 +93,12 @@ def test_a_selector_shows_pareto_k(counts):
     assert search.best_params_ == {"degree": 1}
     assert np.all(results["max_pareto_k"] < 0.7)
     assert results["difference_error"][0] > 1
+
+
+def test_a_beaten_candidate_is_sampled_down_to_tol_only_on_request(counts):
+    model = BayesCountRegressor(tol=0.02, random_state=0)
+    search = WBICSelector(model, {"degree": [0, 1]}, criterion="waic").fit(*counts)
+
+    assert search.results_["score_error"][0] > 0.02 >= search.results_["score_error"][1]
+    lone = model.set_params(degree=0).fit(*counts)
+    assert search.estimators_[0].criterion("waic") == lone.criterion("waic")

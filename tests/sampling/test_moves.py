@@ -8,7 +8,8 @@ from scipy import stats
 
 from skwbic.models.base import Evaluation, Gaussian
 from skwbic.sampling.ensemble import Tempered, walk
-from skwbic.sampling.moves import HamiltonianMove, IndependenceMove, InTurn, ModeJump, StudentT
+from skwbic.sampling.moves import HamiltonianMove, IndependenceMove, InTurn, ModeJump
+from skwbic.sampling.student import StudentT
 
 SHAPES = np.array([2.0, 3.0, 5.0, 9.0])
 MIXING = np.array([[1, 0, 0, 0], [0.9, 0.5, 0, 0], [-2, 1, 3, 0], [0.1, 0.1, -0.1, 0.05]])
