@@ -85,7 +85,7 @@ class MixtureSampler(Sampler):
         for count, (found, gap) in enumerate(self._bridges(chains)):
             yield found
             is_hopeless = count >= 1 and gap > WIDE_GAP
-            is_slow = count >= 4 and gap > WIDE_GAP / 2 and found.error > 0.3
+            is_slow = count >= 4 and gap > WIDE_GAP / 2 and found.error > 0.6
             if can_thin and (is_hopeless or is_slow):
                 yield from self._by_ladder(chains, found)
                 return
@@ -108,7 +108,7 @@ class MixtureSampler(Sampler):
             is_long = len(evenness) >= min(4 * gap, 20)
             is_steady = abs(late.value - early.value) < 2.5 * np.hypot(early.error, late.error)
             if not (is_long and is_steady and _is_mixed(np.array(evenness[len(evenness) // 3 :]))):
-                found = _unmixed(found, gap / 8)
+                found = _unmixed(found, gap / 16)
             # What is left of the start is common to the walkers, so their spread does not show it.
             found = found._replace(error=float(np.hypot(found.error, gap / 6 / len(evenness))))
             chains.memory = int(np.clip(gap / 2, chains.memory, None))

@@ -15,8 +15,6 @@ from skwbic.selection.candidate import Candidate, evidence_mismatch
 from skwbic.selection.parallel import Workers
 
 BY_PREFERENCE = ("wbic", EVIDENCE, "bic", "aic")
-BEATEN_BY = 3.0
-"""A candidate that is surely this many nats behind needs no more sampling."""
 
 
 def _has_evidence(candidate: Candidate) -> bool:
@@ -95,26 +93,37 @@ class Race:
         self.candidates, self.name = candidates, name
         self.log_prior, self.workers = log_prior, workers
         self.variance = _cp_variance(candidates) if name == "cp" else None
+        self.tols = np.array([getattr(each.final, "tol", 1.0) for each in candidates], dtype=float)
         self.found: dict[int, Measurement] = {}
         self._floors: dict[int, float] = {}
         self._run(dict.fromkeys(range(len(candidates)), np.inf), name)
 
     def refine(self) -> None:
         """Sample on until every candidate has met `tol`, reached its cap, or is beaten."""
+        label = f"{self.name}, refining"
+        self._run(self.unsettled(is_hopeful=True), label)
         # Refining can lower the leader, and so revive a candidate that had stopped as beaten.
         while revived := {
             i: floor
             for i, floor in self.unsettled().items()
             if self.found[i].is_below(self._floors[i])
         }:
-            self._run(revived, f"{self.name}, refining")
+            self._run(revived, label)
 
-    def unsettled(self) -> dict[int, float]:
-        """Return the floors of those that have fallen short and may still matter."""
+    def unsettled(self, *, is_hopeful: bool = False) -> dict[int, float]:
+        """Return the floors of those that have fallen short and may still matter.
+
+        Hopeful floors expect that refining will cost the leader no more than one error.
+        """
         prior = self.log_prior
         running = {i: each for i, each in self.found.items() if each.value + prior[i] > -np.inf}
-        sure = [each.value - SURE * each.error + prior[i] for i, each in running.items()]
-        floors = max(sure, default=0) - BEATEN_BY - prior
+        bar = -np.inf
+        for i, (value, error, _) in running.items():
+            left = min(error, self.tols[i]) if is_hopeful else error
+            bar = max(bar, value + prior[i] - (error - left) - SURE * left)
+        # One that stops at d behind has an error below (d - margin) / SURE. It gives the weights
+        # exp(-d) times that, which under this margin is less than tol / 3.
+        floors = bar - prior - np.maximum(np.log(3 / (SURE * self.tols)) - 1, 0)
         return {
             i: floors[i]
             for i, each in running.items()
