@@ -112,3 +112,14 @@ def test_searches_agree_on_any_container(X):
 def test_bad_input_is_named(params, X, message):
     with pytest.raises(ValueError, match=message):
         BayesHistogram(**params).fit(X)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rounding_does_not_make_a_comb_win(seed):
+    rng = np.random.default_rng(seed)
+    search = WBICSelector(BayesHistogram(), {"n_bins": range(1, 41)})
+    bell = rng.normal(40, 10, 5000)
+
+    assert search.fit(rng.integers(18, 66, 2000)).best_params_ == {"n_bins": 1}
+    exact, rounded = (search.fit(x).best_params_["n_bins"] for x in (bell, bell.round()))
+    assert abs(rounded - exact) <= 6
