@@ -149,7 +149,9 @@ class BayesCountRegressor(BayesRegressor, GeneralisedLinearEstimator):
     def predict(  # type: ignore[override]
         self, X: ArrayLike, return_std: bool = False, *, exposure: ArrayLike | None = None
     ) -> Array | tuple[Array, Array]:
-        """Predict with the posterior mean.
+        """Predict with the posterior mean, up to twice the posterior's geometric mean.
+
+        That bound acts only where the data leave a rate open by a factor of about ten.
 
         Parameters
         ----------

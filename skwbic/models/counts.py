@@ -18,6 +18,11 @@ MAX_COUNT = 2.0**51
 """Beyond this, floats cannot bisect the integers."""
 MAX_LOG_RATE = 300.0
 """Predictions far outside the data stop here, so that their squares do not overflow."""
+MAX_SKEW = 2.0
+"""A predicted rate is at most this many times its posterior's geometric mean.
+
+Where the data hardly fix a rate, its mean rests on the far tail, and changes with every seed.
+"""
 
 
 class CountMixture(NamedTuple):
@@ -113,7 +118,12 @@ class Counts(GeneralisedLinear):
 
     def mean(self, theta: Array, X: Array) -> Array:
         """Return each row's mean at unit exposure, averaged over the draws `theta`."""
-        return np.concatenate([self._rates(eta).mean(axis=0) for eta in self.predictors(theta, X)])
+
+        def average(eta: Array) -> Array:
+            typical = self._rates(eta.mean(axis=0, keepdims=True))[0]
+            return np.minimum(self._rates(eta).mean(axis=0), MAX_SKEW * typical)
+
+        return np.concatenate([average(eta) for eta in self.predictors(theta, X)])
 
     def predictive(self, theta: Array, X: Array, exposure: Array | None) -> Predictive:
         """Return the distribution of a new count, or of its rate if `exposure` is None."""

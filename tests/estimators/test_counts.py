@@ -125,3 +125,16 @@ def test_fractions_are_predicted_but_not_judged(exposed):
 def test_bad_input_is_named(family, y, exposure, message):
     with pytest.raises(ValueError, match=message):
         BayesCountRegressor(family=family).fit([[0], [1], [2]], y, exposure=exposure)
+
+
+def test_a_rate_that_the_data_hardly_fix_is_predicted_alike_by_every_seed():
+    trips = data("AER", "RecreationDemand")
+    X, y = trips[["costS", "income"]], trips["trips"]
+
+    first, second = (
+        BayesCountRegressor(2, family="negative-binomial", random_state=seed).fit(X, y).predict(X)
+        for seed in range(2)
+    )
+
+    assert np.abs(np.log(first / second)).max() < 0.3
+    assert first.mean() == pytest.approx(y.mean(), rel=0.1)
