@@ -57,6 +57,12 @@ def holds_labels(column: Any) -> bool:
     )
 
 
+def holds_numbers(column: Any) -> bool:
+    """Whether a frame's column is neither labels nor times."""
+    kind = str(column.dtype).lower()
+    return not (holds_labels(column) or kind.startswith(("period", "object", *TIME_TYPES)))
+
+
 def _as_days(values: Any, kind: str) -> Array:
     """Return durations in days, and times in days since 1970."""
     unit = "timedelta64[us]" if kind.startswith(("timedelta", "duration")) else "datetime64[us]"
@@ -150,6 +156,11 @@ def read_target(estimator: BaseEstimator, y: Any, *, multi_output: bool = False)
     if columns := frame_columns(y):
         y = np.column_stack([column_as_numbers(column, name) for name, column in columns.items()])
     elif hasattr(y, "to_frame"):
+        if holds_labels(y):
+            raise ValueError(
+                "y holds categories or text, which are not numbers. To model classes, use "
+                "BayesLogisticClassifier; a selector takes it as its estimator."
+            )
         y = column_as_numbers(y, "y")
     array = check_array(
         _unmasked(y),

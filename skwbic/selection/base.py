@@ -21,7 +21,7 @@ from skwbic.estimators.validation import as_numbers, read_table
 from skwbic.models.base import Array
 from skwbic.selection.averaging import Committee, call
 from skwbic.selection.candidate import Candidate, fit_candidates
-from skwbic.selection.grid import Entry, default_degrees, expand, templates
+from skwbic.selection.grid import Entry, cut_notes, default_degrees, expand, templates
 from skwbic.selection.parallel import Workers
 from skwbic.selection.report import Report
 from skwbic.selection.wrappers import final_step
@@ -200,10 +200,14 @@ class GridSelector(BaseSelector):
     def _workers(self) -> Workers:
         return Workers(self.n_jobs, self.verbose)
 
+    @property
+    def _has_default_grid(self) -> bool:
+        return self.estimator is None and self.param_grid is None
+
     def _entries(self, X: Any, sample_weight: ArrayLike | None = None) -> list[Entry]:
         """Return the unfitted candidates."""
         grid = self.param_grid
-        if grid is None and self.estimator is None:
+        if self._has_default_grid:
             table = read_table(as_numbers(X, self), None, sample_weight)
             grid = {"degree": default_degrees(table.weights.sum(), table.X.shape[1])}
         return expand(self.estimator, grid, draw_seed(self.random_state))
@@ -216,6 +220,13 @@ class GridSelector(BaseSelector):
         for name in ("n_features_in_", "feature_names_in_"):
             if hasattr(candidates[0].estimator, name):
                 setattr(self, name, getattr(candidates[0].estimator, name))
+        self._grid_notes_: list[str] = []
+        if self._has_default_grid:
+            # On few distinct values higher degrees repeat a model, and would multiply its weight.
+            sizes = [candidate.model.n_parameters for candidate in candidates]
+            candidates = candidates[: sizes.index(max(sizes)) + 1]
+            if len(candidates) == len(sizes):
+                self._grid_notes_ = cut_notes(len(sizes) - 1, self.n_features_in_)
         return candidates
 
     def _conclude(

@@ -32,6 +32,17 @@ def default_degrees(n: float, n_features: int) -> list[int]:
     ]
 
 
+def cut_notes(highest: int, n_features: int) -> list[str]:
+    """Flag default degrees that stop so low that a plain curve would go unseen."""
+    if highest > 2:
+        return []
+    return [
+        f"Degrees above {highest} were not tried: the next has "
+        f"{count_slopes(n_features, highest + 1):,} slopes, too many for the default grid on these "
+        "rows. Pass a grid to try them, or use SubsetSelector to choose among the terms."
+    ]
+
+
 def templates(estimator: Any) -> list[tuple[str | None, Any]]:
     """Return the estimators that the grid applies to, with their names if they have any."""
     if not isinstance(estimator, list | tuple):

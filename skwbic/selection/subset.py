@@ -2,7 +2,8 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Any, Self
+from itertools import compress
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +11,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import get_tags
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skwbic.criteria.analysis import wbic_limit
 from skwbic.criteria.table import selection_criterion
@@ -18,7 +19,7 @@ from skwbic.criteria.threads import one_blas_thread
 from skwbic.estimators.base import BayesEstimator
 from skwbic.estimators.lifecycle import all_or_nothing, draw_seed
 from skwbic.estimators.regression import intervals
-from skwbic.estimators.validation import feature_names, read_table
+from skwbic.estimators.validation import feature_names, frame_columns, holds_numbers, read_table
 from skwbic.exceptions import CriterionWarning, UndefinedCriterionError
 from skwbic.models.base import Array
 from skwbic.models.checks import whole
@@ -190,7 +191,7 @@ class SubsetSelector(SelectorMixin, BaseSelector):
                     effects,
                     space,
                     scorer,
-                    n_distinct=effects.n_distinct,
+                    n=largest.model.n,
                     max_subsets=self.max_subsets or scorer.max_subsets,
                     workers=Workers(self.n_jobs, self.verbose),
                     rng=np.random.default_rng(seed),
@@ -320,6 +321,26 @@ class SubsetSelector(SelectorMixin, BaseSelector):
     def _of_winner(self, method: str, X: Any) -> Any:
         design = self._design(X)
         return call(self.best_estimator_, method, self._best_terms_.transform(design))
+
+    def transform(self, X: ArrayLike) -> Any:
+        """Keep the columns of the best subset.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        array-like of shape (n_samples, n_chosen)
+            A frame stays a frame unless all its columns are numbers, since in an array the next
+            step would take the codes of a category for amounts.
+        """
+        columns = frame_columns(X) or {}
+        if all(map(holds_numbers, columns.values())):
+            return super().transform(X)
+        support = self.get_support()
+        validate_data(self, X, reset=False, skip_check_array=True)
+        return cast(Any, X)[list(compress(columns, support))]
 
     def _get_support_mask(self) -> Array:
         check_is_fitted(self)

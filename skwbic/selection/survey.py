@@ -27,6 +27,8 @@ SHOWN = 10
 """The subsets in a summary."""
 DOUBTFUL_WEIGHT = 0.01
 """The weight that subsets whose sampling fell short may have together, without a warning."""
+CROWDED, FEW_PARAMETERS = 0.75, 6
+"""A fit nearly interpolates if its parameters exceed this share of the rows, and this number."""
 SCORED_PER_LISTED = 32
 """A search may score this many times `max_subsets`."""
 
@@ -67,7 +69,7 @@ class Survey:
         space: SubsetSpace,
         scorer: ClosedForms | Refitting,
         *,
-        n_distinct: int,
+        n: float,
         max_subsets: int,
         workers: Workers,
         rng: np.random.Generator,
@@ -84,7 +86,9 @@ class Survey:
         self.is_exhaustive = listed is not None
         search_errors = np.zeros(len(effects.names))
         if listed is None:
-            self.max_terms = max(n_distinct - 1, int(space.forced[effects.of_term].sum()) + 1)
+            self.max_terms = max(
+                effects.n_distinct - 1, int(space.forced[effects.of_term].sum()) + 1
+            )
             search_errors = self._search(scorer, max_subsets, workers, rng)
         else:
             self.subsets, self.n_scored = listed, len(listed)
@@ -96,6 +100,7 @@ class Survey:
         self.errors = np.hypot(errors, search_errors)
         self._rank()
         self._doubt_scores()
+        self._doubt_interpolation(n)
 
     def _score(self, scorer: ClosedForms | Refitting, subsets: Array, workers: Workers) -> Scores:
         held = subsets[:, self.effects.of_term]
@@ -173,6 +178,18 @@ class Survey:
                 f"Subsets of weight {doubtful.sum():.2f} in all have a doubtful {self.criterion}. "
                 f"For {self.name(worst)}: {self.scores.notes[worst]}"
             )
+
+    def _doubt_interpolation(self, n: float) -> None:
+        size = self.scores.n_parameters[self.best]
+        if self.criterion in ("bic", "aic") and size > max(CROWDED * n, FEW_PARAMETERS):
+            self.doubts.append(
+                f"The best subset has {size} parameters for {n:g} rows. Among so "
+                f"many subsets some fit that closely by chance, and {self.criterion} does not "
+                "allow for it. Use 'log_marginal_likelihood'."
+            )
+            if not self.is_exhaustive:
+                # Such fits are isolated spikes, and each seed finds another.
+                self.errors = np.where(self.space.forced, 0.0, 0.5)
 
     def held(self, position: Any) -> tuple[str, ...]:
         """Return the names of a subset's effects."""

@@ -156,9 +156,9 @@ class SwitchSelector(GridSelector):
         check_theta(self.theta)
         one_of(self.shuffle, "shuffle", ["auto", False, True])
         entries = self._entries(X, sample_weight)
-        log_prior = log_model_prior(self.model_prior, len(entries))
         params |= given(sample_weight=sample_weight, sigma=sigma)
         candidates = self._fit_candidates(entries, X, y, params)
+        log_prior = log_model_prior(self.model_prior, len(candidates))
         _check_candidates(candidates)
 
         by_order: list[Array] = []
@@ -181,7 +181,7 @@ class SwitchSelector(GridSelector):
 
     def _entries(self, X: Any, sample_weight: ArrayLike | None = None) -> list[Entry]:
         entries = super()._entries(X, sample_weight)
-        if self.estimator is not None or self.param_grid is not None:
+        if not self._has_default_grid:
             return entries
         n_features = np.asarray(X).shape[1]
         most = max(MAX_DEFAULT_SLOPES, n_features)
@@ -250,7 +250,7 @@ class SwitchSelector(GridSelector):
                 "are those of the first."
             )
         notes += lead_note(names, results["score"], results["score_error"], best)
-        notes += edge_notes(results["params"], best)
+        notes += edge_notes(results["params"], best) + self._grid_notes_
         if objection := final_step(self.best_estimator_)._model.objection():
             notes.append(f"The lead of {names[best]} may be an artefact. {objection}")
         headline = f"{names[best]} is chosen by the switch distribution, with weight {weight:.3f}."

@@ -137,9 +137,9 @@ class WBICSelector(GridSelector):
         for name in extras:
             one_of(name, "Each of extra_criteria", FACTORS)
         entries = self._entries(X, sample_weight)
-        log_prior = log_model_prior(self.model_prior, len(entries))
         params |= given(sample_weight=sample_weight, sigma=sigma, exposure=exposure)
         candidates = self._fit_candidates(entries, X, y, params)
+        log_prior = log_model_prior(self.model_prior, len(candidates))
 
         self.criterion_ = self.criterion
         self._reason_: str | None = None
@@ -189,7 +189,7 @@ class WBICSelector(GridSelector):
         if self._reason_:
             notes.append(f"criterion='auto' used {self.criterion_}. {self._reason_}")
         notes += lead_note(names, self._lead_scores_, results["score_error"], best)
-        notes += edge_notes(results["params"], best)
+        notes += edge_notes(results["params"], best) + self._grid_notes_
         notes += [
             f"{name}: {note}" for name, note in zip(names, results["note"], strict=True) if note
         ]

@@ -15,7 +15,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import PolynomialFeatures
+from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skwbic import (
@@ -454,3 +454,34 @@ def test_a_declared_level_that_a_fold_lacks_gets_the_average_effect(births):
     first, second, unseen = selector.predict(X.drop_duplicates().sort_values("race"))
 
     assert unseen == pytest.approx((first + second) / 2)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_the_next_step_never_takes_a_category_for_a_number(frame):
+    rng = np.random.default_rng(0)
+    codes, noise = rng.integers(3, size=90), rng.normal(size=(2, 90))
+    X, y = frame({"idle": noise[0], "code": codes.astype(str)}), 5 * (codes == 1) + noise[1]
+
+    with pytest.raises(ValueError, match=r"'code'.*OneHotEncoder"):
+        make_pipeline(SubsetSelector(), BayesPolyRegressor()).fit(X, y)
+    encoded = make_pipeline(SubsetSelector(), OneHotEncoder(), LinearRegression()).fit(X, y)
+    assert encoded.score(X, y) > 0.8
+
+
+def test_a_chosen_date_passes_to_the_next_step():
+    X, y = table(100)
+    X["day"], y = pd.date_range("2020", periods=100), y + np.arange(100)
+
+    pipeline = make_pipeline(SubsetSelector(), BayesPolyRegressor()).fit(X, y)
+
+    assert "day" in pipeline[-1].feature_names_in_
+
+
+def test_bic_of_subsets_that_nearly_interpolate_is_doubted():
+    X = np.random.default_rng(1).normal(size=(12, 18))
+    selector = SubsetSelector(criterion="bic", random_state=0)
+
+    with pytest.warns(ConvergenceWarning, match="by chance"):
+        selector.fit(X[:, 1:], X[:, 0])
+
+    assert np.all(selector.inclusion_errors_ == 0.5)

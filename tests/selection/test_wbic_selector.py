@@ -278,4 +278,29 @@ def test_bins_do_not_resolve_the_rounding_of_the_data():
     search = WBICSelector(BayesHistogram(), {"n_bins": range(1, 101)}).fit(minutes)
 
     assert search.best_params_["n_bins"] < 20
-    assert np.isfinite(search.results_["score"]).sum() == np.ptp(minutes.to_numpy()) + 1
+    finest = search.results_["param_n_bins"][np.isfinite(search.results_["score"])].max()
+    assert finest == np.ptp(minutes.to_numpy()) + 1
+
+
+def test_the_default_grid_does_not_repeat_a_model():
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(3, size=(200, 1)), rng.normal(size=200)
+
+    search = WBICSelector(random_state=0).fit(X, y)
+
+    listed = WBICSelector(None, {"degree": range(3)}, random_state=0).fit(X, y)
+    assert search.model_weights_ == pytest.approx(listed.model_weights_, abs=0.01)
+    assert "not tried" not in search.summary()
+
+
+def test_a_default_grid_that_stops_low_says_so():
+    X = np.random.default_rng(0).normal(size=(100, 5))
+
+    summary = WBICSelector(random_state=0).fit(X, X[:, 0] ** 2).summary()
+
+    assert "Degrees above 1 were not tried: the next has 20 slopes" in summary
+
+
+def test_labels_as_y_name_the_classifier(cars):
+    with pytest.raises(ValueError, match="BayesLogisticClassifier"):
+        WBICSelector().fit(cars[0], (cars[1] > 40).astype("category"))
