@@ -114,10 +114,15 @@ def cases():
     pupils = pd.get_dummies(quine[["Eth", "Sex", "Age", "Lrn"]], drop_first=True).to_numpy(float)
     iris, loss = data("datasets", "iris"), data("datasets", "stackloss")
     width, stars = stats.zscore(iris["Petal.Width"].to_numpy()), data("robustbase", "starsCYG")
+    other = np.random.default_rng(1)
+    along = other.normal(size=(1500, 1))
+    powers = np.linalg.qr(along ** np.arange(6))[0][:, 1:] * np.sqrt(1500)
+    wave = (np.sin(2 * along[:, 0]) > other.logistic(size=1500)).astype(int)
     return {
         "logistic, Pima": logistic(columns, (pima.type == "Yes").to_numpy(int), 10),
         "logistic, a level of one row": logistic(labours, births.low.to_numpy()),
         "logistic, separated classes": logistic(x, (x[:, 0] > 0).astype(int)),
+        "logistic, five powers of a column": logistic(powers, wave),
         "three classes, iris": three_classes(width, pd.factorize(iris.Species)[0]),
         "Poisson, quine": poisson(pupils, quine.Days.to_numpy()),
         "Poisson, mostly zeros": poisson(x, rng.poisson(0.1, 60)),

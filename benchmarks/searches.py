@@ -19,6 +19,14 @@ from threadpoolctl import threadpool_limits
 from benchmarks.peers.problems import paper_data
 from skwbic import BayesLogisticClassifier, BayesNormalMixture, BayesPolyRegressor, WBICSelector
 
+HARDER = [
+    (500, 1, 6, lambda a: a**3 - a),
+    (2_000, 1, 6, lambda a: np.sin(2 * a)),
+    (1_000, 5, 3, lambda a, b, c, *_: a * b + c),
+    (50_000, 3, 4, lambda a, b, _: np.sin(a) + b),
+]
+"""More logistic searches: rows, columns, the highest degree, and the true log odds."""
+
 
 def best_times(tasks, seconds=3.0):
     """Return each task's least time, over as many turns as fit in `seconds` a task."""
@@ -72,6 +80,13 @@ def main():
         baseline = cross_validated(LogisticRegression(max_iter=10_000), range(1, 5))
         search = {"emcee": by_wbic(BayesLogisticClassifier(), range(1, 5))}
         compare("Logistic, 2 columns, degrees 1 to 4", n, baseline, search, (X, y))
+    for n, n_columns, highest, logit in HARDER * bool(options.logistic):
+        X = (own := np.random.default_rng(n)).normal(size=(n, n_columns))
+        y, degrees = own.random(n) < expit(logit(*X.T)), range(1, highest + 1)
+        baseline = cross_validated(LogisticRegression(max_iter=10_000), degrees)
+        search = {"emcee": by_wbic(BayesLogisticClassifier(), degrees)}
+        work = f"Logistic, {n_columns} column(s), degrees 1 to {highest}"
+        compare(work, n, baseline, search, (X, y))
 
     X = rng.normal(size=(600, 2)) + 3.0 * rng.integers(3, size=(600, 1))
     grid = {"n_components": [3, 4], "covariance_type": ["full", "tied", "diag", "spherical"]}

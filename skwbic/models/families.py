@@ -29,7 +29,7 @@ class Family(ABC):
 
     @abstractmethod
     def curvature(self, eta: Array, extra: Array, y: Array) -> Array:
-        """Return minus the Hessian in `eta` of one walker, in shape (predictors,) * 2 + (rows,)."""
+        """Return minus the Hessian in `eta`, in shape (walkers, predictors, predictors, rows)."""
 
 
 class Multinomial(Family):
@@ -56,8 +56,8 @@ class Multinomial(Family):
 
     def curvature(self, eta: Array, extra: Array, y: Array) -> Array:
         probabilities = self.probabilities(eta)
-        deviations = self.contrasts[:, :, None] - self.contrasts.T @ probabilities
-        return np.einsum("kar,kbr->abr", probabilities[:, None] * deviations, deviations)
+        deviations = self.contrasts[:, :, None] - (self.contrasts.T @ probabilities)[:, None]
+        return np.einsum("wkar,wkbr->wabr", probabilities[:, :, None] * deviations, deviations)
 
 
 class Bernoulli(Family):
@@ -83,7 +83,8 @@ class Bernoulli(Family):
         return np.log(probability, out=probability), odds[:, None], None
 
     def curvature(self, eta: Array, extra: Array, y: Array) -> Array:
-        return self.probabilities(eta).prod(axis=0)[None, None]
+        odds = np.exp(np.maximum(-np.abs(eta), -700))
+        return (odds / np.square(1 + odds))[:, None]
 
 
 class Poisson(Family):
@@ -99,7 +100,7 @@ class Poisson(Family):
         return np.broadcast_to(xlogy(y, y) - y - gammaln(y + 1), (len(extra), len(y))), None
 
     def curvature(self, eta: Array, extra: Array, y: Array) -> Array:
-        return np.exp(eta)[None]
+        return np.exp(eta)[:, None]
 
 
 class NegativeBinomial(Family):
@@ -144,8 +145,8 @@ class NegativeBinomial(Family):
         return np.where(is_large, series, direct) - gammaln(y + 1), extra_slope[:, None]
 
     def curvature(self, eta: Array, extra: Array, y: Array) -> Array:
-        mean, dispersion = np.exp(eta), self.dispersion(extra)
-        return (mean * (1 + dispersion * y) / np.square(1 + dispersion * mean))[None]
+        mean, dispersion = np.exp(eta), self.dispersion(extra)[:, None]
+        return (mean * (1 + dispersion * y) / np.square(1 + dispersion * mean))[:, None]
 
 
 class Residuals(Family):
@@ -171,4 +172,5 @@ class Residuals(Family):
         return self.noise.log_constant - extra / 2 - charge, charge[:, None] - 0.5
 
     def curvature(self, eta: Array, extra: Array, y: Array) -> Array:
-        return (self.noise.curvature(eta * np.exp(-extra / 2)) * np.exp(-extra))[None]
+        precision = np.exp(-extra / 2)[:, None]
+        return (self.noise.curvature(eta * precision) * precision**2)[:, None]

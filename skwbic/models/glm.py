@@ -123,6 +123,10 @@ class GeneralisedLinear(SampledModel):
     def evaluate(self, theta: Array, beta: float) -> Evaluation:
         return self.posterior.evaluate(theta, beta)
 
+    def skew_control(self, theta: Array, gradient: Array, beta: float, scale: Array) -> Array:
+        """See `Posterior.skew_control`."""
+        return self.posterior.skew_control(theta, gradient, beta, scale)
+
     def laplace(self, beta: float) -> Gaussian:
         """Return the normal approximation at the mode of prior x L**beta."""
         return laplace_fit(self.posterior.mode(beta, self._start), self._precisions)

@@ -24,6 +24,17 @@ class Posterior:
         log_density = self.log_prior(theta) + beta * log_likelihood
         return Evaluation(log_density, log_likelihood, beta * gradient - self.precisions * theta)
 
+    def skew_control(self, theta: Array, gradient: Array, beta: float, scale: Array) -> Array:
+        """Return the Laplacian of p = prior x L**beta over p, in coefficients whitened by `scale`.
+
+        Its mean is zero, and it follows the cubic part of log p, whose `gradient` is given.
+        """
+        size = self.likelihood.n_coefficients
+        root = scale[:size]
+        by_prior = self.precisions[:size] @ np.square(root).sum(axis=1)
+        bend = beta * self.likelihood.curvature_trace(theta, root) + by_prior
+        return np.square(gradient[:, :size] @ root).sum(axis=1) - bend
+
     def mode(self, beta: float, start: Array) -> Iterate:
         """Climb prior x L**beta until one more step would reach its mode."""
 

@@ -109,12 +109,28 @@ class LinearLikelihood:
         n_predictors, width = coefficients.shape[1:]
         total = np.zeros((n_predictors, n_predictors, width, width))
         for rows in blocks(len(self.y), width * n_predictors**2, at_least=256):
-            eta, design = self.predictors(coefficients, rows)[0], self.design[:, rows]
-            by_row = self.family.curvature(eta, extra[0], self.y[rows]) * self.weights[rows]
+            eta, design = self.predictors(coefficients, rows), self.design[:, rows]
+            by_row = self.family.curvature(eta, extra, self.y[rows])[0] * self.weights[rows]
             for other, one in combinations_with_replacement(range(n_predictors), 2):
                 total[one, other] += (design * by_row[one, other]) @ design.T
                 total[other, one] = total[one, other]
         return total.transpose(0, 2, 1, 3).reshape(self.n_coefficients, self.n_coefficients)
+
+    def curvature_trace(self, theta: Array, root: Array) -> Array:
+        """Return the trace of `root.T @ curvature(point) @ root` at each row of `theta`."""
+        coefficients, extra = self.split(theta)
+        n_predictors, width = coefficients.shape[1:]
+        by_predictor = root.reshape(n_predictors, width, -1).swapaxes(1, 2)
+        total = np.zeros(len(theta))
+        for rows in blocks(len(self.y), n_predictors * len(root.T), at_least=256):
+            white, y = by_predictor @ self.design[:, rows], self.y[rows]
+            leverage = np.einsum("akr,bkr->abr", white, white) * self.weights[rows]
+            for some in blocks(len(theta), 2 * leverage.size):
+                curvature = self.family.curvature(
+                    self.predictors(coefficients[some], rows), extra[some], y
+                )
+                total[some] += curvature.reshape(len(curvature), -1) @ leverage.ravel()
+        return total
 
     def ascend(self, start: Array) -> Iterator[Iterate]:
         """Yield Newton's iterates towards the maximum of L."""

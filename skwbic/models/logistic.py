@@ -50,8 +50,8 @@ class Logistic(GeneralisedLinear):
         return np.zeros(len(y))
 
     def _unit(self, fit: LeastSquares) -> tuple[float, float]:
-        even_odds = np.zeros((self.family.n_predictors, 1))
-        return 0.0, 1 / self.family.curvature(even_odds, np.empty(0), np.zeros(1))[0, 0, 0]
+        even_odds = np.zeros((1, self.family.n_predictors, 1))
+        return 0.0, 1 / self.family.curvature(even_odds, np.empty((1, 0)), np.zeros(1)).flat[0]
 
     def parameters(self, theta: Array) -> dict[str, Array]:
         raw = self._raw(theta)

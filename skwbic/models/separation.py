@@ -54,8 +54,8 @@ def _rebased(likelihood: LinearLikelihood, point: Array) -> tuple[LinearLikeliho
     """
     family, y, weights = likelihood.family, likelihood.y, likelihood.weights
     coefficients, extra = likelihood.split(point[None])
-    eta = likelihood.predictors(coefficients, slice(None))[0]
-    information = weights * np.trace(family.curvature(eta, extra[0], y))
+    eta = likelihood.predictors(coefficients, slice(None))
+    information = weights * np.trace(family.curvature(eta, extra, y)[0])
     information += 1e-20 * information.max() + 1e-200
     root = np.asarray(np.linalg.qr((likelihood.design * np.sqrt(information)).T, mode="r"))
     design = solve_triangular(root, likelihood.design, trans="T")

@@ -56,8 +56,9 @@ class AdaptiveChains:
         efficiency = weights.mean() ** 2 / np.square(weights).mean()
         # Opposite a wall may lie a plain that a few draws in several dimensions do not find.
         departures = np.square(np.add(*self.whitened(pilot, self.laplace))).mean(axis=0)
-        has_wall = len(departures) > 1 and departures.max() > WALL**2
-        self.is_hard = least_steps > 0 or len(modes) > 1 or has_wall or efficiency < GOOD_EFFICIENCY
+        self.has_wall = departures.max() > WALL**2
+        is_uneven = len(modes) > 1 or (self.has_wall and len(departures) > 1)
+        self.is_hard = least_steps > 0 or is_uneven or efficiency < GOOD_EFFICIENCY
         self.n_steps, self.least_steps = 0, least_steps
         if self.is_hard:
             self.walkers = pilot.take(np.sort(np.argsort(keys)[-n_walkers:]))

@@ -22,8 +22,10 @@ from skwbic.sampling.sketch import condense
 MAX_STEPS = 8192
 FIRST_STEPS = 4
 LONG_TABLE = 2048
-"""With more rows, or with trajectories, steps are dear, and the first round takes half as many."""
+"""With more rows, or with trajectories, steps are dear, and rounds are shorter."""
 ARM_STEPS = 8
+PATIENCE = 32
+"""The longest run of independent proposals. If more are needed, walkers stick in some tail."""
 FEW_DRAWS = 48
 """A run of about this many draws is apt to miss the tail of log L, so its error is widened."""
 MAX_HELD = 2**22
@@ -68,6 +70,7 @@ class LaplaceSampler(Sampler):
                 counted = n_steps if is_evidence else counted + n_steps
                 wanted = np.ceil(counted * self._growth(quantity, found))
                 n_steps = int(wanted if is_evidence else wanted - counted)
+                chains.is_hard |= wanted > PATIENCE
             else:
                 # Good enough to drop a beaten candidate, but not to be kept.
                 yield Measurement(found.value, found.error + chains.displacement / 8, UNSETTLED)
@@ -79,7 +82,7 @@ class LaplaceSampler(Sampler):
         tol = self.settings.tol
         if quantity is Quantity.LEARNING_COEFFICIENT:
             tol = max(tol, VARIANCE_TOLERANCE * found.value)
-        return min(max(1.2 * (found.error / tol) ** 2, 1.5), 4)
+        return min(max(1.2 * (found.error / tol) ** 2, 1.5), 2 if self.n_rows > LONG_TABLE else 4)
 
     def draw(self, size: int, beta: float, rng: np.random.Generator) -> Array:
         chains = self._settled(beta, rng)
@@ -141,12 +144,14 @@ class MomentGauge:
 
     def __init__(self, chains: AdaptiveChains, quantity: Quantity) -> None:
         self.chains, self.quantity = chains, quantity
+        self._shift = chains.laplace.whiten(chains.proposal.fit.mean)
         self.forget()
 
     def forget(self) -> None:
         """Discard the steps so far."""
         self._held: Walkers | None = None
         self._released: list[Array] = []
+        self._skews: list[Array] = []
 
     def measure(self, batches: list[int]) -> Measurement:
         """Run batches of steps, and estimate from all but the start of the whole run."""
@@ -154,7 +159,8 @@ class MomentGauge:
             chain = self.chains.advance(n_steps)
             if self._held is not None and self._held.coords.size + chain.coords.size > MAX_HELD:
                 self._released.append(self._values(self._held))
-                self._held = None
+                self._held, self._skews = None, []
+            self._skews.append(self._skew_controls(chain))
             self._held = chain if self._held is None else _join(self._held, chain)
         assert self._held is not None
         values = np.concatenate([*self._released, self._values(self._held)])
@@ -168,11 +174,25 @@ class MomentGauge:
                 return Measurement(found.value, abs(drift.value), UNSETTLED)
         return found
 
+    def _skew_controls(self, chain: Walkers) -> Array:
+        """Return the target's own control, if it has one, with the linear one that completes it."""
+        (target, beta), scale = self.chains.density, self.chains.laplace.fit.scale
+        # At a wall the curvature has rare, huge values, which would hide from the error.
+        if not hasattr(target, "skew_control") or self.chains.has_wall:
+            return chain.coords[..., :0]
+        gradient = chain.records[..., GRADIENT]
+        own = target.skew_control(
+            np.concatenate(chain.coords), np.concatenate(gradient), beta, scale
+        )
+        return np.dstack([own.reshape(gradient.shape[:2]), gradient @ (scale @ self._shift)])
+
     def _values(self, chain: Walkers) -> Array:
         """Return an estimate from each step and walker."""
         log_likelihood = chain.records[..., LOG_LIKELIHOOD]
         white, gradient = self.chains.whitened(chain, self.chains.laplace)
-        controls = stein_controls(white, gradient, log_likelihood.size // DRAWS_PER_CONTROL)
+        skews = np.concatenate(self._skews)
+        limit = log_likelihood.size // DRAWS_PER_CONTROL - skews.shape[-1]
+        controls = np.dstack([stein_controls(white, gradient, limit), skews])
         values = controlled(log_likelihood, controls)
         if self.quantity is Quantity.MEAN:
             return values

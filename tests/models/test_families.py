@@ -25,6 +25,9 @@ def test_derivatives_match_differences(family):
 
     np.testing.assert_allclose(likelihood(point[None])[1][0], slopes, atol=1e-6)
     np.testing.assert_allclose(likelihood.curvature(point), -hessian[:size, :size], atol=1e-6)
+    root, points = rng.normal(size=(size, 3)), np.array([point, point / 2])
+    traces = [np.trace(root.T @ likelihood.curvature(each) @ root) for each in points]
+    np.testing.assert_allclose(likelihood.curvature_trace(points, root), traces)
     np.testing.assert_allclose(likelihood.pointwise(point + steps) @ weights, ahead[0])
 
 

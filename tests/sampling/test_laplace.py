@@ -95,3 +95,13 @@ def test_errors_hold_over_seeds_on_a_plain_beside_a_wall():
     expected, _ = reference(case, "log_marginal_likelihood", 2**14)
     scores, errors = estimates(case, "log_marginal_likelihood", range(20))
     assert np.mean(np.abs(scores - expected) < 2 * errors) >= 0.85
+
+
+@pytest.mark.parametrize(
+    "name", ["logistic, separated classes", "logistic, five powers of a column"]
+)
+def test_errors_of_wbic_hold_over_seeds_far_from_a_normal(name):
+    expected, doubt = reference(CASES[name], "wbic", 2**15)
+    scores, errors = estimates(CASES[name], "wbic", range(20))
+    assert errors.max() <= 0.1
+    assert np.mean(np.abs(scores - expected) < 2 * np.hypot(errors, doubt)) >= 0.9
