@@ -138,7 +138,8 @@ class BayesCountRegressor(BayesRegressor, GeneralisedLinearEstimator):
         return float(self._posterior_mean("dispersion")) if self._model.family.n_extra else 0.0
 
     def _mean(self, X: Array) -> Array:
-        return self._model.mean(self._sketch, X)
+        points = self._analysis.posterior if self._sampler.has_wall else self._sampler.sketch
+        return self._model.mean(points, X)
 
     def _predictive(self, X: Array, exposure: Array | None) -> Predictive:
         return self._model.predictive(self._analysis.posterior, X, exposure)
@@ -149,9 +150,10 @@ class BayesCountRegressor(BayesRegressor, GeneralisedLinearEstimator):
     def predict(  # type: ignore[override]
         self, X: ArrayLike, return_std: bool = False, *, exposure: ArrayLike | None = None
     ) -> Array | tuple[Array, Array]:
-        """Predict with the posterior mean, up to twice the posterior's geometric mean.
+        """Predict with the posterior mean.
 
-        That bound acts only where the data leave a rate open by a factor of about ten.
+        Where the data leave a rate open by a factor of about ten, it is held to twice the
+        posterior's geometric mean, or to the overall rate of the data if that is larger.
 
         Parameters
         ----------

@@ -32,11 +32,11 @@ class GeneralisedLinearEstimator(BayesEstimator):
         return self._model.basis.names(feature_names(self))
 
     def _posterior_mean(self, name: str) -> Array:
-        return self._model.parameters(self._sketch)[name].mean(axis=0)
+        return self._model.parameters(self._sampler.sketch)[name].mean(axis=0)
 
     @property
-    def _sketch(self) -> Array:
-        return cast(LaplaceSampler, self._analysis.sampler).sketch
+    def _sampler(self) -> LaplaceSampler:
+        return cast(LaplaceSampler, self._analysis.sampler)
 
     def _model_options(self) -> dict[str, Any]:
         return {

@@ -145,7 +145,7 @@ class BayesLogisticClassifier(ClassifierMixin, GeneralisedLinearEstimator):
             In the order of `classes_`.
         """
         X = self._read_new(X)
-        return self._model.probabilities(self._sketch, X)
+        return self._model.probabilities(self._sampler.sketch, X)
 
     def predict_log_proba(self, X: ArrayLike) -> Array:
         """Return the log of `predict_proba`, in shape (n_samples, n_classes)."""

@@ -19,7 +19,7 @@ MAX_COUNT = 2.0**51
 MAX_LOG_RATE = 300.0
 """Predictions far outside the data stop here, so that their squares do not overflow."""
 MAX_SKEW = 2.0
-"""A predicted rate is at most this many times its posterior's geometric mean.
+"""A predicted rate above the data's own is at most this many times its geometric mean.
 
 Where the data hardly fix a rate, its mean rests on the far tail, and changes with every seed.
 """
@@ -73,8 +73,12 @@ class Counts(GeneralisedLinear):
         return np.log(y + 0.5)
 
     def _unit(self, fit: LeastSquares) -> tuple[float, float]:
+        return float(np.log(self._overall_rate)), 1.0
+
+    @cached_property
+    def _overall_rate(self) -> float:
         y, offset, weights = self._rows
-        return float(np.log((weights @ y + 0.5) / (weights @ np.exp(offset)))), 1.0
+        return float((weights @ y + 0.5) / (weights @ np.exp(offset)))
 
     @cached_property
     def _fractions(self) -> Array:
@@ -121,7 +125,8 @@ class Counts(GeneralisedLinear):
 
         def average(eta: Array) -> Array:
             typical = self._rates(eta.mean(axis=0, keepdims=True))[0]
-            return np.minimum(self._rates(eta).mean(axis=0), MAX_SKEW * typical)
+            bound = np.maximum(MAX_SKEW * typical, self._overall_rate)
+            return np.minimum(self._rates(eta).mean(axis=0), bound)
 
         return np.concatenate([average(eta) for eta in self.predictors(theta, X)])
 

@@ -91,6 +91,11 @@ class LaplaceSampler(Sampler):
         return coords[1::2].reshape(-1, self.target.n_dim)[:size]
 
     @cached_property
+    def has_wall(self) -> bool:
+        """Whether the posterior ends abruptly somewhere, so that `sketch` may lie beyond it."""
+        return self._start(1.0, self.settings.rng(1)).has_wall
+
+    @cached_property
     def sketch(self) -> Array:
         """Points, one a row, whose average of a smooth function is the posterior's.
 

@@ -138,3 +138,17 @@ def test_a_rate_that_the_data_hardly_fix_is_predicted_alike_by_every_seed():
 
     assert np.abs(np.log(first / second)).max() < 0.3
     assert first.mean() == pytest.approx(y.mean(), rel=0.1)
+
+
+def test_a_level_of_only_zeros_keeps_its_small_posterior_mean():
+    x = np.r_[np.zeros(300), 1][:, None]
+    y = np.r_[np.random.default_rng(0).poisson(0.5, 300), 0]
+    # The other rows fix the base rate, and the slope's prior has 9 units of variance over n.
+    log_rate = np.linspace(-300, 5, 30_000)
+    log_prior = stats.norm.logpdf(log_rate, np.log(y.mean()), 3 / x.std())
+    expected = np.average(np.exp(log_rate), weights=np.exp(log_prior - np.exp(log_rate)))
+
+    rates = [BayesCountRegressor(random_state=s).fit(x, y).predict([[1]])[0] for s in range(6)]
+
+    assert np.mean(rates) == pytest.approx(expected, abs=4 * stats.sem(rates))
+    assert np.std(rates) < expected
