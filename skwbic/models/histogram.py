@@ -57,7 +57,7 @@ class HistogramModel(DirichletModel):
 
     def _fair_evidence(self, lattice: Array) -> float:
         """Return the log evidence, less what unequal shares of the possible values add to it."""
-        held = np.bincount(self.bins(lattice), minlength=self.n_outcomes).clip(1)
+        held = np.bincount(self.bins(lattice), minlength=self.n_outcomes)
         gains = np.log(held[self.cell_outcomes] / held.mean())
         return self.log_evidence() - float(self.counts @ gains)
 
