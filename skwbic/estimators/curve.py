@@ -11,9 +11,9 @@ from skwbic.estimators.lifecycle import all_or_nothing
 from skwbic.estimators.regression import BayesRegressor
 from skwbic.estimators.validation import read_features, read_table, read_target
 from skwbic.models.base import Array
-from skwbic.models.checks import positive
+from skwbic.models.checks import one_of, positive
 from skwbic.models.curve import CurveModel
-from skwbic.models.independent_prior import IndependentPrior
+from skwbic.models.independent_prior import IndependentPrior, refrozen
 from skwbic.models.noise import read_noise
 from skwbic.models.predictive import Predictive
 from skwbic.sampling.black_box import BlackBoxSampler
@@ -121,6 +121,17 @@ class BayesCurveRegressor(BayesRegressor, BlackBoxEstimator):
         bars = rows.row_data.get("sigma")
         model = CurveModel(self.func, prior, rows.X, rows.y, rows.weights, bars, noise, variance)
         return self._keep(table, model, BlackBoxSampler(model, settings))
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. `prior__a` is the prior of a, and `prior__a__scale` an argument of it."""
+        nested = {key: params.pop(key) for key in list(params) if key.startswith("prior__")}
+        super().set_params(**params)
+        for key in sorted(nested):
+            name, _, argument = key.removeprefix("prior__").partition("__")
+            one_of(name, "The name after prior__", list(self.prior))
+            part = refrozen(self.prior[name], argument, nested[key]) if argument else nested[key]
+            self.prior = {**self.prior, name: part}
+        return self
 
     @property
     def noise_variance_(self) -> float:

@@ -25,7 +25,8 @@ class BayesCustomEstimator(BlackBoxEstimator, ABC):
     parameters by name, for many walkers at once: a number has shape (walkers, 1), so that it
     broadcasts against the rows, and a vector has shape (walkers, k). A subclass with settings of
     its own writes `__init__` as any scikit-learn estimator does, and lists those of the
-    parameters below that it wants to offer.
+    parameters below that it wants to offer. It may set the class attribute `likelihood_kind` to
+    "density", "counts" or "labels"; a selector then refuses to compare it with another kind.
 
     Parameters
     ----------
@@ -60,6 +61,7 @@ class BayesCustomEstimator(BlackBoxEstimator, ABC):
     (0.5, -7.8)
     """
 
+    likelihood_kind: str | None = None
     tol: float = 0.1
     n_walkers: int | None = None
     max_steps: int | None = None

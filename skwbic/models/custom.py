@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from typing import Any, Protocol
 
 import numpy as np
+from scipy.stats import zscore
 
 from skwbic.models.base import Array
 from skwbic.models.black_box import PILOT_DRAWS, BlackBoxModel, check_size
+from skwbic.models.checks import one_of
 from skwbic.models.coordinates import Coordinates
 from skwbic.models.maximise import Quadratic
 from skwbic.models.rows import blocks, merge_repeats
@@ -16,6 +18,8 @@ PROBE_DRAWS = 7
 
 class Definition(Protocol):
     """The user's three functions; `BayesCustomEstimator` describes them."""
+
+    likelihood_kind: str | None
 
     def sample_prior(self, size: int, rng: np.random.Generator) -> Mapping[str, Any]: ...
 
@@ -28,10 +32,11 @@ class CustomModel(BlackBoxModel):
     """Independent rows under a `definition`. Draws hold its parameters side by side."""
 
     trusts_prior = False
-    likelihood_kind = None
 
     def __init__(self, definition: Definition, X: Array, y: Array | None, weights: Array) -> None:
         self.definition, self.X, self.y, self.weights = definition, X, y, weights
+        kinds = [None, "density", "counts", "labels"]
+        self.likelihood_kind = one_of(definition.likelihood_kind, "likelihood_kind", kinds)
         table, self._counts = merge_repeats(X if y is None else np.column_stack([X, y]), weights)
         self._X = table[:, : X.shape[1]]
         self._y = None if y is None else table[:, X.shape[1] :].reshape(-1, *y.shape[1:])
@@ -151,6 +156,12 @@ class CustomModel(BlackBoxModel):
             raise ValueError(
                 "sample_prior repeats its values, but parameters must be continuous. Draw a real "
                 "number and round it in log_likelihood, or make a constant an argument of __init__."
+            )
+        bulk = np.all(np.abs(pilot) <= np.quantile(np.abs(pilot), 1 - 0.5 / self.n_dim, axis=0), 1)
+        if np.linalg.matrix_rank(zscore(pilot[bulk]), tol=1e-10) < self.n_dim:
+            raise ValueError(
+                "The draws of sample_prior obey an equation, as shares that sum to 1 do, so they "
+                "have no density. Give only the free parameters: k - 1 of k shares."
             )
         rows = np.linspace(0, len(self._X) - 1, min(len(self._X), 40)).astype(int)
         X, y, values = (

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import stats
 
 from skwbic.models.base import Array
+from skwbic.models.checks import one_of
 
 
 class IndependentPrior:
@@ -32,6 +33,13 @@ class IndependentPrior:
     def log_density(self, values: Array) -> Array:
         """Return the log density."""
         return np.sum([part.logpdf(values[:, i]) for i, part in enumerate(self._parts)], axis=0)
+
+
+def refrozen(distribution: Any, argument: str, value: Any) -> Any:
+    """Return a frozen distribution with one of its arguments changed."""
+    names = [*(distribution.dist.shapes or "").replace(",", " ").split(), "loc", "scale"]
+    given = dict(zip(names, distribution.args, strict=False)) | distribution.kwds
+    return distribution.dist(**given | {one_of(argument, "The prior's argument", names): value})
 
 
 def _checked(name: str, distribution: Any) -> Any:

@@ -296,3 +296,14 @@ def test_undefined_criteria_say_why(name):
         curve().fit(X[:2], y[:2]).criterion(name)
     with pytest.raises(UndefinedCriterionError, match="zero or NaN"):
         curve(lambda x, a, b: a * np.log(-1 - b**2 * x)).fit(X, y).criterion(name)
+
+
+def test_a_grid_reaches_one_prior_and_its_arguments():
+    grid = [{"prior__b": [stats.norm(0, 100)]}, {"prior__b__scale": [1000]}]
+
+    search = WBICSelector(curve(), grid, criterion="log_marginal_likelihood").fit(X, y)
+
+    assert -np.diff(search.results_["score"])[0] == pytest.approx(np.log(10), abs=0.1)
+    assert LINE_PRIOR["b"] is WIDE
+    with pytest.raises(ValueError, match="prior__"):
+        curve().set_params(prior__c=WIDE)
