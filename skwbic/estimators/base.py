@@ -3,12 +3,13 @@
 from copy import deepcopy
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from skwbic.criteria.analysis import Analysis
 from skwbic.criteria.table import Estimate
-from skwbic.estimators.export import as_tree, check_size
+from skwbic.estimators.export import N_CHAINS, as_tree, check_size
 from skwbic.estimators.lifecycle import LazyAttributesMixin, draw_seed
 from skwbic.estimators.validation import Table, read_features
 from skwbic.exceptions import UndefinedCriterionError
@@ -91,16 +92,19 @@ class BayesEstimator(LazyAttributesMixin, BaseEstimator):
         dict of ndarray
             The parameters by name, each with one row a draw.
         """
-        return self._analysis.model.parameters(self._draw(n_draws, beta, random_state))
+        size, rng = whole(n_draws, "n_draws", minimum=1), self._rng(random_state)
+        return self._model.parameters(self._analysis.draw(size, positive(beta, "beta"), rng))
 
     def to_arviz(self, n_draws: int = 4000, *, random_state: Any = None) -> Any:
         """Return posterior draws and pointwise log-likelihoods for ArviZ. Needs `skwbic[arviz]`.
 
-        The draws are nearly independent, and form one chain. A row of weight 2 appears twice.
+        The draws are nearly independent, and come from 4 separate runs, which are ArviZ's chains.
+        A row of weight 2 appears twice.
 
         Parameters
         ----------
         n_draws : int, default=4000
+            In all, rounded up to a multiple of 4.
         random_state : int, RandomState or Generator, default=None
             None uses the seed of the fit.
 
@@ -110,7 +114,8 @@ class BayesEstimator(LazyAttributesMixin, BaseEstimator):
             With the groups "posterior" and "log_likelihood".
         """
         check_size(self._model, whole(n_draws, "n_draws", minimum=1))
-        theta = self._draw(n_draws, 1.0, random_state)
+        size, rng = -(-n_draws // N_CHAINS), self._rng(random_state)
+        theta = np.concatenate([self._analysis.draw(size, 1.0, rng) for _ in range(N_CHAINS)])
         return as_tree(self._model, theta, getattr(self, "term_names_", None))
 
     def set_params(self, **params: Any) -> Self:
@@ -120,12 +125,11 @@ class BayesEstimator(LazyAttributesMixin, BaseEstimator):
             params = {**params, "prior": self._default_prior()}
         return super().set_params(**params)
 
-    def _draw(self, n_draws: int, beta: float, random_state: Any) -> Array:
+    def _rng(self, random_state: Any) -> np.random.Generator:
         settings = self._analysis.sampler.settings
         if random_state is not None:
             settings = settings._replace(seed=draw_seed(random_state))
-        size = whole(n_draws, "n_draws", minimum=1)
-        return self._analysis.draw(size, positive(beta, "beta"), settings.rng(102))
+        return settings.rng(102)
 
     @property
     def _analysis(self) -> Analysis:

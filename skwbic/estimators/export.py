@@ -8,6 +8,7 @@ from skwbic.models.base import Array, Model
 from skwbic.models.rows import blocks
 
 MAX_NUMBERS = 500_000_000
+N_CHAINS = 4
 
 
 def check_size(model: Model, n_draws: int) -> None:
@@ -22,17 +23,20 @@ def check_size(model: Model, n_draws: int) -> None:
 
 
 def as_tree(model: Model, theta: Array, terms: list[str] | None) -> Any:
-    """Return the draws and each observation's log-likelihood, in ArviZ's own container."""
+    """Return the draws and each observation's log-likelihood, in ArviZ's own container.
+
+    `theta` holds `N_CHAINS` runs of equal length, one after another.
+    """
     import arviz
     import xarray
 
     def group(variables: dict[str, Array], axes: dict[str, list[str]]) -> Any:
         return xarray.Dataset(
             {
-                name: (["chain", "draw", *axes[name]], values[None])
+                name: (["chain", "draw", *axes[name]], np.stack(np.split(values, N_CHAINS)))
                 for name, values in variables.items()
             },
-            coords={"chain": [0], "draw": np.arange(len(theta))},
+            coords={"chain": np.arange(N_CHAINS), "draw": np.arange(len(theta) // N_CHAINS)},
         )
 
     parameters = model.parameters(theta)

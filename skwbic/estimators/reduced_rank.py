@@ -5,12 +5,12 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.base import MultiOutputMixin
 
 from skwbic import priors
 from skwbic.estimators.base import BayesEstimator
 from skwbic.estimators.lifecycle import all_or_nothing
-from skwbic.estimators.regression import ROWS_AT_ONCE, intervals
+from skwbic.estimators.regression import ROWS_AT_ONCE, NumericTargetMixin, intervals
 from skwbic.estimators.validation import read_features, read_table, read_target
 from skwbic.models.base import Array
 from skwbic.models.checks import one_of, positive, whole
@@ -19,7 +19,7 @@ from skwbic.models.reduced_rank import ReducedRankModel
 from skwbic.sampling.reduced_rank import ReducedRankSampler
 
 
-class BayesReducedRankRegressor(MultiOutputMixin, RegressorMixin, BayesEstimator):
+class BayesReducedRankRegressor(MultiOutputMixin, NumericTargetMixin, BayesEstimator):
     """Bayesian reduced-rank regression: Y = intercept + X A B + normal noise.
 
     A has `rank` columns and B has `rank` rows, so all outputs depend on X through a few

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
 
 from skwbic.estimators.base import BayesEstimator
-from skwbic.estimators.validation import read_per_row
+from skwbic.estimators.validation import read_per_row, read_target
 from skwbic.models.base import Array
 from skwbic.models.checks import one_of
 from skwbic.models.predictive import Predictive, Quantiles, quantile
@@ -31,7 +32,21 @@ def intervals(predictives: Iterator[Quantiles], coverage: float) -> Array:
     return np.hstack([[quantile(block, tail) for tail in tails] for block in predictives]).T
 
 
-class BayesRegressor(RegressorMixin, BayesEstimator):
+def r_squared(estimator: Any, y: Any, predicted: Any, sample_weight: ArrayLike | None) -> float:
+    """Return R², with y read as `fit` reads it."""
+    observed = read_target(estimator, y, multi_output=True)
+    return r2_score(observed, predicted, sample_weight=sample_weight)
+
+
+class NumericTargetMixin(RegressorMixin):
+    """A regressor whose y may be anything that counts as a number, such as a duration."""
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return R² of the predictions."""
+        return r_squared(self, y, self.predict(X), sample_weight)
+
+
+class BayesRegressor(NumericTargetMixin, BayesEstimator):
     """A regressor of one output. A subclass gives `_mean` and `_predictive`."""
 
     def _mean(self, X: Array) -> Array:

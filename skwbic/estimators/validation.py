@@ -11,7 +11,8 @@ from sklearn.utils.validation import validate_data
 from skwbic.models.base import Array
 
 LABEL_TYPES = ("categor", "enum", "str", "large_string", "dictionary")
-TIME_TYPES = ("date", "timestamp", "timedelta", "duration")
+DATE_TYPES = ("date", "timestamp", "period")
+DURATION_TYPES = ("timedelta", "duration")
 DAY = np.timedelta64(1, "D")
 
 
@@ -57,15 +58,23 @@ def holds_labels(column: Any) -> bool:
     )
 
 
+def holds_dates(column: Any) -> bool:
+    """Whether a frame's column, or an array, holds points in time."""
+    kind = str(column.dtype).lower()
+    return kind.startswith(DATE_TYPES) or (
+        kind == "object" and any(hasattr(value, "toordinal") for value in column)
+    )
+
+
 def holds_numbers(column: Any) -> bool:
     """Whether a frame's column is neither labels nor times."""
-    kind = str(column.dtype).lower()
-    return not (holds_labels(column) or kind.startswith(("period", "object", *TIME_TYPES)))
+    is_duration = str(column.dtype).lower().startswith(DURATION_TYPES)
+    return not (holds_labels(column) or holds_dates(column) or is_duration)
 
 
 def _as_days(values: Any, kind: str) -> Array:
     """Return durations in days, and times in days since 1970."""
-    unit = "timedelta64[us]" if kind.startswith(("timedelta", "duration")) else "datetime64[us]"
+    unit = "timedelta64[us]" if kind.startswith(DURATION_TYPES) else "datetime64[us]"
     times = np.asarray(values, dtype=unit)
     return (times - np.zeros((), unit)) / DAY
 
@@ -80,10 +89,8 @@ def column_as_numbers(column: Any, name: Any) -> Array:
         )
     if kind.startswith("period"):
         return _as_days(column.dt.to_timestamp(), kind)
-    if kind.startswith(TIME_TYPES):
+    if holds_dates(column) or kind.startswith(DURATION_TYPES):
         return _as_days(column, kind)
-    if kind == "object" and any(hasattr(value, "toordinal") for value in column):
-        return _as_days(column, "date")
     if kind == "object" and hasattr(column, "isna"):
         column = column.mask(column.isna(), np.nan)
     return check_array(
@@ -91,8 +98,10 @@ def column_as_numbers(column: Any, name: Any) -> Array:
     )
 
 
-def _unmasked(values: Any) -> Any:
-    """Turn a masked array's hidden entries into NaN, where scikit-learn would unhide them."""
+def _plain(values: Any) -> Any:
+    """Turn times into days, and into NaN the masked entries that scikit-learn would unhide."""
+    if isinstance(values, np.ndarray) and values.dtype.kind in "mM":
+        return _as_days(values, str(values.dtype))
     return np.ma.filled(values.astype(float), np.nan) if np.ma.isMaskedArray(values) else values
 
 
@@ -116,10 +125,8 @@ def as_numbers(X: Any, estimator: BaseEstimator | None = None) -> Array:
         X = np.column_stack([column_as_numbers(column, name) for name, column in columns.items()])
     elif hasattr(X, "to_frame"):
         X = np.asarray(X)  # scikit-learn's message for a 1-D array names the remedy
-    if isinstance(X, np.ndarray) and X.dtype.kind in "mM":
-        X = _as_days(X, str(X.dtype))
     array = check_array(
-        _unmasked(X),
+        _plain(X),
         dtype=np.float64,
         ensure_all_finite=False,
         copy=True,
@@ -163,7 +170,7 @@ def read_target(estimator: BaseEstimator, y: Any, *, multi_output: bool = False)
             )
         y = column_as_numbers(y, "y")
     array = check_array(
-        _unmasked(y),
+        _plain(y),
         dtype=np.float64,
         ensure_2d=False,
         ensure_all_finite=False,

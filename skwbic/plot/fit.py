@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import is_regressor
 
-from skwbic.estimators.validation import as_numbers, read_per_row
+from skwbic.estimators.validation import as_numbers, holds_dates, read_per_row, read_target
 from skwbic.plot.base import Display, add_legend, plain
 from skwbic.selection.averaging import Committee
 from skwbic.selection.wrappers import final_step
@@ -84,7 +84,10 @@ class FitDisplay(Display):
         final = final_step(estimator)
         row_data = final_step(getattr(final, "best_estimator_", final))._table_.row_data
         observation_band = None if row_data else alone.interval(new, coverage, "observation")
-        heights, y_name = np.asarray(y, dtype=float).ravel(), getattr(y, "name", None) or "y"
+        heights, y_name = (
+            read_target(estimator, y, multi_output=True).ravel(),
+            getattr(y, "name", None) or "y",
+        )
         if exposure is not None:
             heights, y_name = (
                 heights / read_per_row(exposure, len(x), "exposure"),
@@ -94,7 +97,7 @@ class FitDisplay(Display):
             raise ValueError(
                 "The model was fitted with exposures, so it draws rates: pass exposure."
             )
-        if np.asarray(X).dtype.kind == "M":
+        if holds_dates(X[name] if hasattr(X, "columns") else np.asarray(X)[:, 0]):
             x, grid = ((days * 86400e6).astype("datetime64[us]") for days in (x, grid))
         return cls(
             x,

@@ -121,7 +121,7 @@ class Committee(NamedTuple):
         outputs = final_step(self.members[0])._table_.y.shape[1:]
         return intervals(mixtures, coverage).reshape(-1, *outputs, 2)
 
-    def log_density(self, X: Any) -> Array:
+    def log_density(self, X: Any, **params: Any) -> Array:
         """Return the log of the mixture's density at each row."""
-        parts = [call(member, "score_samples", X) for member in self.members]
+        parts = [call(member, "score_samples", X, **params) for member in self.members]
         return logsumexp(parts, axis=0, b=self.weights[:, None])

@@ -11,19 +11,20 @@ from scipy.special import softmax
 from scipy.stats import rankdata
 from sklearn import get_config
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_classifier, is_regressor
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags, estimator_html_repr, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from skwbic.estimators.lifecycle import LazyAttributesMixin, draw_seed
+from skwbic.estimators.regression import r_squared
 from skwbic.estimators.validation import as_numbers, read_table
 from skwbic.models.base import Array
 from skwbic.selection.averaging import Committee, call
 from skwbic.selection.candidate import Candidate, fit_candidates
 from skwbic.selection.grid import Entry, cut_notes, default_degrees, expand, templates
 from skwbic.selection.parallel import Workers
-from skwbic.selection.report import Report
+from skwbic.selection.report import Report, edge_notes
 from skwbic.selection.wrappers import final_step
 
 TIE = 1e-7
@@ -161,9 +162,12 @@ class BaseSelector(LazyAttributesMixin, MetaEstimatorMixin, BaseEstimator):
         return np.log(self.predict_proba(X))
 
     @available_if(_winner_has("score_samples"))
-    def score_samples(self, X: ArrayLike) -> Array:
-        """Return the log density of each row."""
-        return self._committee().log_density(X)
+    def score_samples(self, X: ArrayLike, y: ArrayLike | None = None) -> Array:
+        """Return the log density of each row; for a custom model that has one, of its y."""
+        check_is_fitted(self)
+        table = getattr(final_step(self.best_estimator_), "_table_", None)
+        has_target = table is not None and table.y is not None
+        return self._committee().log_density(X, **({"y": y} if has_target else {}))
 
     @available_if(_winner_has("sample"))
     def sample(self, n_samples: int = 1, **params: Any) -> Any:
@@ -188,9 +192,9 @@ class BaseSelector(LazyAttributesMixin, MetaEstimatorMixin, BaseEstimator):
         if is_classifier(self):
             return accuracy_score(y, self.predict(X), sample_weight=sample_weight)
         if is_regressor(self):
-            return r2_score(y, self.predict(X, exposure=exposure), sample_weight=sample_weight)
+            return r_squared(self, y, self.predict(X, exposure=exposure), sample_weight)
         weights = None if sample_weight is None else np.asarray(sample_weight, dtype=float)
-        return float(np.average(self.score_samples(X), weights=weights))
+        return float(np.average(self.score_samples(X, y), weights=weights))
 
 
 class GridSelector(BaseSelector):
@@ -220,14 +224,20 @@ class GridSelector(BaseSelector):
         for name in ("n_features_in_", "feature_names_in_"):
             if hasattr(candidates[0].estimator, name):
                 setattr(self, name, getattr(candidates[0].estimator, name))
-        self._grid_notes_: list[str] = []
+        self._grid_notes_: list[str] | None = []
+        """None where no higher degree would differ."""
         if self._has_default_grid:
             # On few distinct values higher degrees repeat a model, and would multiply its weight.
             sizes = [candidate.model.n_parameters for candidate in candidates]
             candidates = candidates[: sizes.index(max(sizes)) + 1]
-            if len(candidates) == len(sizes):
-                self._grid_notes_ = cut_notes(len(sizes) - 1, self.n_features_in_)
+            is_cut = len(candidates) == len(sizes)
+            self._grid_notes_ = cut_notes(len(sizes) - 1, self.n_features_in_) if is_cut else None
         return candidates
+
+    def _notes_on_grid(self) -> list[str]:
+        if self._grid_notes_ is None:
+            return []
+        return edge_notes(self.results_["params"], self.best_index_) + self._grid_notes_
 
     def _conclude(
         self, candidates: Sequence[Candidate], log_weights: Array, columns: dict[str, Any]

@@ -5,13 +5,14 @@ from typing import Any
 from zlib import crc32
 
 import numpy as np
+from sklearn.base import is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
 
 from skwbic.criteria.analysis import Analysis, mallows_score, penalty
 from skwbic.criteria.threads import one_blas_thread
 from skwbic.estimators.base import BayesEstimator
-from skwbic.estimators.validation import as_numbers, count_rows
+from skwbic.estimators.validation import as_numbers, count_rows, read_target
 from skwbic.exceptions import UndefinedCriterionError
 from skwbic.models.base import FLAT_INTERCEPT, Array
 from skwbic.models.linear import LinearModel
@@ -170,7 +171,15 @@ def was_fitted_to(estimator: Any, X: Any, y: Any) -> bool:
         return True
     if transform:
         return np.allclose(transform.forward(y).ravel(), target.ravel(), atol=1e-5 * np.ptp(target))
-    return np.array_equal(np.asarray(y, dtype=target.dtype).ravel(), target.ravel())
+    return np.array_equal(as_target(final, y).ravel(), target.ravel())
+
+
+def as_target(model: BayesEstimator, y: Any) -> Array:
+    """Read y as the fit of `model` read its own."""
+    if not is_classifier(model):
+        return read_target(model, y, multi_output=True)
+    dtype = np.asarray(model._training_target()).dtype
+    return np.asarray(y, dtype=dtype if dtype.kind in "biuf" else None)
 
 
 def evidence_mismatch(candidates: Sequence[Candidate]) -> str | None:

@@ -14,7 +14,7 @@ from skwbic.estimators.base import BayesEstimator
 from skwbic.estimators.validation import count_rows, read_per_row
 from skwbic.exceptions import CriterionWarning, UndefinedCriterionError
 from skwbic.models.base import Array
-from skwbic.selection.candidate import was_fitted_to
+from skwbic.selection.candidate import as_target, was_fitted_to
 from skwbic.selection.wrappers import TargetTransform, final_features, final_step
 
 
@@ -96,9 +96,7 @@ def _pooled(estimator: Any, X: Any, y: Any, sample_weight: Any) -> BayesEstimato
         )
     new = model._read_new(final_features(estimator, X))
     if target is not None:
-        new_target = transform.forward(y) if transform else np.asarray(y)
-        if target.dtype.kind in "biuf":
-            new_target = new_target.astype(target.dtype)
+        new_target = transform.forward(y) if transform else as_target(model, y)
         target = np.concatenate([target, new_target.reshape(-1, *target.shape[1:])])
     weights = {}
     if sample_weight is not None:
@@ -111,8 +109,9 @@ def criterion_scorer(criterion: str = "wbic") -> CriterionScorer:
     """Return a scorer that judges a model by a criterion of all the data, in nats.
 
     Handed the training rows, as under `cv=FullData()`, it returns the model's own score. Handed
-    a held-out fold, it refits the final step on both together, so any `cv` picks the same winner
-    unless earlier steps learn from the fold. An undefined criterion scores -inf, with a warning.
+    a held-out fold, it refits the final step on both together, so k-fold `cv` picks the same winner
+    unless earlier steps learn from the fold. Rows that a split leaves out of both sides, as
+    `TimeSeriesSplit` does, are not counted. An undefined criterion scores -inf, with a warning.
 
     Parameters
     ----------

@@ -16,6 +16,7 @@ from skwbic.models.base import Array
 from skwbic.models.subsets import SubsetSpace, inclusion
 from skwbic.sampling.base import SURE
 from skwbic.sampling.subsets import correct, search
+from skwbic.selection.adapters import PENALISED
 from skwbic.selection.base import TIE
 from skwbic.selection.effects import Effects
 from skwbic.selection.parallel import Workers, with_progress
@@ -78,6 +79,8 @@ class Survey:
         self.is_closed_form = isinstance(scorer, ClosedForms)
         self.doubts: list[str] = []
         self.max_terms, self.n_screened = len(effects.of_term), 0
+        self._lost = -np.inf, ""
+        """Roughly the best log posterior among subsets that have no score, and why it has none."""
         # What is undefined for the least subset is so for all.
         least = self._score(scorer, space.forced[None], Workers())
         if least.values[0] == -np.inf:
@@ -104,7 +107,13 @@ class Survey:
 
     def _score(self, scorer: ClosedForms | Refitting, subsets: Array, workers: Workers) -> Scores:
         held = subsets[:, self.effects.of_term]
-        return scorer.score(held, self.space.log_prior(subsets), workers)
+        log_prior = self.space.log_prior(subsets)
+        scores = scorer.score(held, log_prior, workers)
+        is_lost = scores.values == -np.inf
+        if is_lost.any() and self.criterion in PENALISED and scorer.screen:
+            likely = scorer.screen(held[is_lost]) + log_prior[is_lost]
+            self._lost = max(self._lost, (likely.max(), scores.notes[is_lost][likely.argmax()]))
+        return scores
 
     def _search(
         self,
@@ -171,6 +180,11 @@ class Survey:
         self.order = np.argsort(self._keys, kind="stable")
 
     def _doubt_scores(self) -> None:
+        if self._lost[0] > self.log_posterior.max():
+            self.doubts.append(
+                f"The subsets that fit best have no {self.criterion}, and were given no weight. "
+                f"{self._lost[1]}"
+            )
         doubtful = self.weights * self.scores.notes.astype(bool)
         if doubtful.sum() > DOUBTFUL_WEIGHT:
             worst = doubtful.argmax()

@@ -18,7 +18,7 @@ from skwbic.selection.base import GridSelector, given
 from skwbic.selection.candidate import Candidate, evidence_mismatch
 from skwbic.selection.grid import Entry
 from skwbic.selection.orders import by_value, in_order, shuffled
-from skwbic.selection.report import Report, edge_notes, lead_note, marked, numbers
+from skwbic.selection.report import Report, lead_note, marked, numbers
 from skwbic.selection.wrappers import final_step
 
 MAX_DEFAULT_SLOPES = 40
@@ -250,7 +250,7 @@ class SwitchSelector(GridSelector):
                 "are those of the first."
             )
         notes += lead_note(names, results["score"], results["score_error"], best)
-        notes += edge_notes(results["params"], best) + self._grid_notes_
+        notes += self._notes_on_grid()
         if objection := final_step(self.best_estimator_)._model.objection():
             notes.append(f"The lead of {names[best]} may be an artefact. {objection}")
         headline = f"{names[best]} is chosen by the switch distribution, with weight {weight:.3f}."

@@ -16,7 +16,7 @@ from skwbic.models.checks import log_model_prior, one_of
 from skwbic.selection.base import GridSelector, given
 from skwbic.selection.candidate import Candidate
 from skwbic.selection.judging import choose_criterion, score_all, set_aside
-from skwbic.selection.report import Report, direction_note, edge_notes, lead_note, marked, numbers
+from skwbic.selection.report import Report, direction_note, lead_note, marked, numbers
 
 
 class WBICSelector(GridSelector):
@@ -189,7 +189,7 @@ class WBICSelector(GridSelector):
         if self._reason_:
             notes.append(f"criterion='auto' used {self.criterion_}. {self._reason_}")
         notes += lead_note(names, self._lead_scores_, results["score_error"], best)
-        notes += edge_notes(results["params"], best) + self._grid_notes_
+        notes += self._notes_on_grid()
         notes += [
             f"{name}: {note}" for name, note in zip(names, results["note"], strict=True) if note
         ]

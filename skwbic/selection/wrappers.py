@@ -1,6 +1,7 @@
 """Looks through Pipeline, TransformedTargetRegressor and FrozenEstimator to the model inside."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from sklearn import get_config
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import QuantileTransformer
+from sklearn.preprocessing import PowerTransformer, QuantileTransformer
 
 from skwbic.exceptions import UndefinedCriterionError
 from skwbic.models.base import Array
@@ -68,7 +69,7 @@ class TargetTransform(NamedTuple):
 
     def forward(self, y: Any) -> Array:
         """Return the variable that the final step models."""
-        return _apply([transformer.transform for transformer in self.transformers], y)
+        return _apply([partial(_forward, each) for each in self.transformers], y)
 
     def inverse(self, modelled: Any) -> Array:
         """Return y in the user's units."""
@@ -101,6 +102,14 @@ class TargetTransform(NamedTuple):
                 "that is smooth at all of y, as log1p is at 0."
             )
         return log_slopes
+
+
+def _forward(transformer: Any, columns: Array) -> Array:
+    if isinstance(transformer, PowerTransformer) and transformer.method == "box-cox":
+        # It raises outside its domain, where a logarithm gives NaN.
+        inside = columns > 0
+        return np.where(inside, transformer.transform(np.where(inside, columns, 1.0)), np.nan)
+    return transformer.transform(columns)
 
 
 def _apply(functions: Sequence[Any], values: Any) -> Array:

@@ -131,3 +131,26 @@ def test_a_prior_without_its_constant_has_no_marginal_likelihood(log_prior):
 def test_mistakes_in_a_definition_are_named(method, function, message):
     with pytest.raises(ValueError, match=message):
         type("Mistaken", (Exponential,), {method: function})().fit(TIMES)
+
+
+def test_a_selector_scores_a_model_that_has_a_y():
+    search = WBICSelector(Polynomial(), {"degree": [1, 2]}, criterion="bic").fit(X, y)
+
+    assert search.score(X, y) == pytest.approx(search.best_estimator_.score(X, y))
+
+
+def test_shares_that_sum_to_one_are_refused():
+    class Shares(Polynomial):
+        def sample_prior(self, size, rng):
+            return {"coef": rng.dirichlet([1, 1], size)}
+
+    with pytest.raises(ValueError, match="k - 1 of k shares"):
+        Shares().fit(X, y)
+
+
+def test_a_declared_probability_is_not_compared_with_a_density():
+    class Labels(Polynomial):
+        likelihood_kind = "labels"
+
+    with pytest.raises(ValueError, match="do not compare"):
+        WBICSelector([("own", Labels()), ("line", BayesPolyRegressor())]).fit(X, y)

@@ -98,7 +98,7 @@ def test_arviz_sees_weights_as_repeats_and_terms_by_name():
     estimator, X, y = problem("polynomial")
     tree = estimator.fit(X, y, sample_weight=np.arange(80) % 3).to_arviz(10)
 
-    assert tree["log_likelihood"]["y"].shape == (1, 10, 79)
+    assert tree["log_likelihood"]["y"].shape == (4, 3, 79)
     assert list(tree["posterior"]["term"].values) == estimator.term_names_
     with pytest.raises(ValueError, match="limit"):
         estimator.to_arviz(10**8)

@@ -278,7 +278,8 @@ def test_separation_is_reported_by_the_columns_name():
     X, y = table()
     selector = SubsetSelector(BayesLogisticClassifier(), criterion="bic")
 
-    selector.fit(X.assign(c=y), y > 1)
+    with pytest.warns(ConvergenceWarning, match="fit best have no bic"):
+        selector.fit(X.assign(c=y), y > 1)
 
     assert selector.inclusion_probabilities_[2] == 0
     assert "8 subsets have no bic" in selector.summary()
