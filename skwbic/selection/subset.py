@@ -41,6 +41,7 @@ from skwbic.selection.submodels import (
 )
 from skwbic.selection.subset_average import Predictor, SubsetAverage
 from skwbic.selection.survey import Survey
+from skwbic.selection.survey_report import describe
 from skwbic.selection.wrappers import final_step
 
 MAX_SUBSETS = 2**20
@@ -347,7 +348,7 @@ class SubsetSelector(SelectorMixin, BaseSelector):
         return self.effects_["chosen"][self._survey_.effects.of_column]
 
     def _report(self) -> Any:
-        return self._survey_.report()
+        return describe(self._survey_)
 
 
 def _split_off_degree(estimator: Any) -> tuple[Any, dict[str, Any]]:

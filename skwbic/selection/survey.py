@@ -1,10 +1,9 @@
-"""Weighs subsets, by listing them all or by a sampled search, and tabulates what was found."""
+"""Weighs subsets, by listing them all or by a sampled search."""
 
-from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property, partial
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.special import softmax
@@ -20,33 +19,15 @@ from skwbic.selection.adapters import PENALISED
 from skwbic.selection.base import TIE
 from skwbic.selection.effects import Effects
 from skwbic.selection.parallel import Workers, with_progress
-from skwbic.selection.report import Report, direction_note, lead_note, marked, numbers
 from skwbic.selection.screening import Screen
 from skwbic.selection.submodels import ClosedForms, Refitting, Scores
 
-SHOWN = 10
-"""The subsets in a summary."""
 DOUBTFUL_WEIGHT = 0.01
 """The weight that subsets whose sampling fell short may have together, without a warning."""
 CROWDED, FEW_PARAMETERS = 0.75, 6
 """A fit nearly interpolates if its parameters exceed this share of the rows, and this number."""
 SCORED_PER_LISTED = 32
 """A search may score this many times `max_subsets`."""
-
-
-class Reports(NamedTuple):
-    """Two tables, one after the other."""
-
-    effects: Report
-    subsets: Report
-
-    def text(self) -> str:
-        """Return plain text."""
-        return "\n\n".join(report.text() for report in self)
-
-    def html(self) -> str:
-        """Return HTML."""
-        return "".join(report.html() for report in self)
 
 
 class Survey:
@@ -59,6 +40,8 @@ class Survey:
     weights : ndarray of shape (subsets,)
     order : ndarray of shape (subsets,)
         Their positions from the best to the worst; of those tied for best, the simplest is first.
+    top, best : int
+        The position of the largest weight, and of the simplest subset that gives the same fit.
     probabilities, errors : ndarray of shape (effects,)
     doubts : list of str
         What fell short.
@@ -165,7 +148,7 @@ class Survey:
             return int(positions[np.lexsort(keys)[0]])
 
         values, errors, n_parameters, _ = self.scores
-        self._top = top = simplest(
+        self.top = top = simplest(
             np.flatnonzero(self.log_posterior >= self.log_posterior.max() - TIE)
         )
         # A prior on sizes may favour a subset for a constant or a copy, which changes no fit.
@@ -230,62 +213,3 @@ class Survey:
             "weight": self.weights[order],
             "rank": rankdata(self._keys[order], "min"),
         }
-
-    def report(self) -> Reports:
-        """Describe the effects, and the best subsets."""
-        top, criterion = self.order[:SHOWN], self.criterion
-        names, scores = [self.name(i) for i in top], self.scores.take(top)
-        stars = np.where(self.subsets[self.best], "* ", "  ")
-        by_effect = {
-            "  effect": [star + name for star, name in zip(stars, self.effects.names, strict=True)],
-            "inclusion": numbers(self.probabilities),
-            "error": numbers(self.errors),
-        }
-        by_subset = {
-            "  subset": marked(names, 0),
-            criterion: numbers(FACTORS[criterion] * scores.values),
-            "score": numbers(scores.values),
-            "error": numbers(scores.errors),
-            "weight": numbers(self.weights[top]),
-        }
-        notes = [direction_note([criterion]), *self._notes()]
-        if self.best == self._top:
-            notes += lead_note([f"[{x}]" for x in names], self.log_posterior[top], scores.errors, 0)
-        headline = (
-            f"[{names[0]}] is chosen by {criterion}, with weight {self.weights[self.best]:.3f}."
-        )
-        return Reports(
-            Report(f"{headline}\n{self._method()}", by_effect, []),
-            Report(f"The best {len(top)} subsets:", by_subset, notes + self.doubts),
-        )
-
-    def _method(self) -> str:
-        how = " in closed form" * self.is_closed_form
-        if self.is_exhaustive:
-            return f"All {self.n_scored:,} subsets were scored{how}."
-        if self.n_screened:
-            how = f" of the {self.n_screened:,} that it tried by Laplace's approximation"
-        return f"The subsets are too many to list: a sampled search scored {self.n_scored:,}{how}."
-
-    def _notes(self) -> list[str]:
-        values = self.scores.values
-        prior = "subset" if self.space.uniform else "size of subset"
-        notes = [f"The weights include a prior that makes every {prior} equally likely."]
-        if values.max() > values[self.best] + TIE:
-            notes.append(
-                f"[{self.name(values.argmax())}] has the best {self.criterion}, "
-                f"{FACTORS[self.criterion] * values.max():.3f}; model_prior='uniform' chooses by "
-                "that alone."
-            )
-        if idle := [name for name in self.held(self._top) if name not in self.held(self.best)]:
-            notes.append(
-                f"Not chosen, being constant or a combination of others: {', '.join(idle)}."
-            )
-        if self.max_terms < len(self.effects.of_term):
-            notes.append(f"With so few distinct rows, subsets had at most {self.max_terms} terms.")
-        if reasons := Counter(self.scores.notes[values == -np.inf]):
-            notes.append(
-                f"{reasons.total():,} subsets have no {self.criterion}, and so no weight. "
-                f"{reasons.most_common(1)[0][0]}"
-            )
-        return notes
