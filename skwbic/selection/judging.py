@@ -93,7 +93,7 @@ class Race:
         self.candidates, self.name = candidates, name
         self.log_prior, self.workers = log_prior, workers
         self.variance = _cp_variance(candidates) if name == "cp" else None
-        self.tols = np.array([getattr(each.final, "tol", 1.0) for each in candidates], dtype=float)
+        self.tols = np.array([each.analysis.sampler.settings.tol for each in candidates])
         self.found: dict[int, Measurement] = {}
         self._floors: dict[int, float] = {}
         self._run(dict.fromkeys(range(len(candidates)), np.inf), name)

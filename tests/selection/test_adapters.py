@@ -98,3 +98,12 @@ def test_criteria_that_an_estimator_lacks_are_refused(cars):
         WBICSelector([("a", LinearRegression()), ("b", BayesianRidge())]).fit(*cars)
     with pytest.raises(ValueError, match="Ridge has no likelihood"):
         WBICSelector(Ridge()).fit(*cars)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_an_optimisers_tol_is_not_taken_for_a_monte_carlo_error():
+    X = np.random.default_rng(0).normal(size=(50, 1))
+
+    search = WBICSelector(GaussianMixture(tol=0, max_iter=3)).fit(X)
+
+    assert search.best_score_ == pytest.approx(-search.best_estimator_.bic(X) / 2)
