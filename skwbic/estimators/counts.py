@@ -4,13 +4,12 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 
 from skwbic import priors
 from skwbic.estimators.generalised import GeneralisedLinearEstimator
 from skwbic.estimators.lifecycle import all_or_nothing
-from skwbic.estimators.regression import BayesRegressor, intervals, mean_and_std
+from skwbic.estimators.regression import BayesRegressor, intervals, mean_and_std, r_squared
 from skwbic.estimators.validation import read_features, read_per_row, read_table, read_target
 from skwbic.models.base import Array
 from skwbic.models.checks import one_of
@@ -211,7 +210,7 @@ class BayesCountRegressor(BayesRegressor, GeneralisedLinearEstimator):
         exposure: ArrayLike | None = None,
     ) -> float:
         """Return R² of the predictions at this `exposure`."""
-        return r2_score(y, self.predict(X, exposure=exposure), sample_weight=sample_weight)
+        return r_squared(self, y, self.predict(X, exposure=exposure), sample_weight)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from skwbic.exceptions import UndefinedCriterionError
 
 Array: TypeAlias = NDArray[Any]
+Random: TypeAlias = np.random.Generator | np.random.RandomState
 
 # The improper factors that several models share. Marginal likelihoods compare where they match.
 FLAT_INTERCEPT = "a flat intercept"

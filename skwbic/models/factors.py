@@ -13,9 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaln
 
-from skwbic.models.base import Array, Evaluation
-
-Random = np.random.Generator | np.random.RandomState
+from skwbic.models.base import Array, Evaluation, Random
 
 
 class Factors(NamedTuple):

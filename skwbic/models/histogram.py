@@ -30,7 +30,7 @@ class HistogramModel(DirichletModel):
         )
 
     def objection(self) -> str | None:
-        values, which = np.unique(self._x, return_inverse=True)
+        values = np.unique(self._x)
         if not 1 < len(values) < self.n / 2:
             return None
         gap = np.diff(values).min()
@@ -42,7 +42,7 @@ class HistogramModel(DirichletModel):
         lattice = values[0] + gap * np.arange(first, last + 1)
         # A value on an edge falls to the side that its own rounding gives it.
         lattice[np.round((values - values[0]) / gap).astype(int) - first] = values
-        weights, rival = np.bincount(which, self.weights), -np.inf
+        weights, rival = np.bincount(np.searchsorted(values, self._x), self.weights), -np.inf
         for n_bins in {int(share * self.n_outcomes) for share in COARSER} - {0}:
             edges = np.linspace(self.edges[0], self.edges[-1], n_bins + 1)
             coarse = HistogramModel(values, weights, edges, self.concentration)

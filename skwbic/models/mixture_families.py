@@ -12,9 +12,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from scipy.special import gammaln
 
-from skwbic.models.base import Array
-
-Random: TypeAlias = np.random.Generator | np.random.RandomState
+from skwbic.models.base import Array, Random
 
 
 def inverse(matrices: Array) -> Array:

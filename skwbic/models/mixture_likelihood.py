@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skwbic.models.base import Array
-from skwbic.models.mixture_families import Normal, Random, outer, triangle
+from skwbic.models.base import Array, Random
+from skwbic.models.mixture_families import Normal, outer, triangle
 from skwbic.models.rows import BLOCK_SIZE, blocks
 
 COVARIANCE_TYPES = ("full", "tied", "diag", "spherical")

@@ -3,12 +3,11 @@
 import numpy as np
 
 from skwbic import priors
-from skwbic.models.base import Array
+from skwbic.models.base import Array, Random
 from skwbic.models.checks import positive
 from skwbic.models.mixture_families import (
     Dirichlet,
     Normal,
-    Random,
     Wishart,
     flat,
     inverse,

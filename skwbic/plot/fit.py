@@ -84,10 +84,8 @@ class FitDisplay(Display):
         final = final_step(estimator)
         row_data = final_step(getattr(final, "best_estimator_", final))._table_.row_data
         observation_band = None if row_data else alone.interval(new, coverage, "observation")
-        heights, y_name = (
-            read_target(estimator, y, multi_output=True).ravel(),
-            getattr(y, "name", None) or "y",
-        )
+        heights = read_target(estimator, y, multi_output=True).ravel()
+        y_name = getattr(y, "name", None) or "y"
         if exposure is not None:
             heights, y_name = (
                 heights / read_per_row(exposure, len(x), "exposure"),

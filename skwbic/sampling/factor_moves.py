@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from skwbic.models.base import Array
-from skwbic.models.factors import Factors, FactorTarget, Random, Ridge, transposed, unflatten
+from skwbic.models.base import Array, Random
+from skwbic.models.factors import Factors, FactorTarget, Ridge, transposed, unflatten
 from skwbic.sampling.ensemble import ArrayMove, Walkers
 
 SHEAR_ROUNDS = 2

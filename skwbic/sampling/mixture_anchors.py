@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from skwbic.models.base import Array
-from skwbic.models.mixture_families import Family, Random
+from skwbic.models.base import Array, Random
+from skwbic.models.mixture_families import Family
 from skwbic.models.mixture_likelihood import Components
 from skwbic.models.mixture_prior import MixturePrior
 from skwbic.models.quadrature import log_sum_exp

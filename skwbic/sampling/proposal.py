@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import digamma, softmax
 
-from skwbic.models.base import Array
+from skwbic.models.base import Array, Random
 from skwbic.models.quadrature import log_sum_exp
-from skwbic.sampling.student import Random, log_peak, standard_draws
+from skwbic.sampling.student import log_peak, standard_draws
 
 MAX_DEPTH = 6
 """A fitted mixture has at most 2 to this power components."""

@@ -3,10 +3,8 @@
 import numpy as np
 from scipy.special import gammaln
 
-from skwbic.models.base import Array, Gaussian
+from skwbic.models.base import Array, Gaussian, Random
 from skwbic.sampling.ensemble import LOG_DENSITY, Walkers
-
-Random = np.random.Generator | np.random.RandomState
 
 
 def log_peak(scale: Array, df: float) -> Array:

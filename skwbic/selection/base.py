@@ -224,20 +224,19 @@ class GridSelector(BaseSelector):
         for name in ("n_features_in_", "feature_names_in_"):
             if hasattr(candidates[0].estimator, name):
                 setattr(self, name, getattr(candidates[0].estimator, name))
-        self._grid_notes_: list[str] | None = []
-        """None where no higher degree would differ."""
+        self._cut_notes_: list[str] = []
         if self._has_default_grid:
             # On few distinct values higher degrees repeat a model, and would multiply its weight.
             sizes = [candidate.model.n_parameters for candidate in candidates]
             candidates = candidates[: sizes.index(max(sizes)) + 1]
-            is_cut = len(candidates) == len(sizes)
-            self._grid_notes_ = cut_notes(len(sizes) - 1, self.n_features_in_) if is_cut else None
+            self._cut_notes_ = cut_notes(len(candidates) - 1, self.n_features_in_)
+        self._has_every_degree_ = len(candidates) < len(entries)
         return candidates
 
     def _notes_on_grid(self) -> list[str]:
-        if self._grid_notes_ is None:
+        if self._has_every_degree_:
             return []
-        return edge_notes(self.results_["params"], self.best_index_) + self._grid_notes_
+        return edge_notes(self.results_["params"], self.best_index_) + self._cut_notes_
 
     def _conclude(
         self, candidates: Sequence[Candidate], log_weights: Array, columns: dict[str, Any]

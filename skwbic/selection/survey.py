@@ -62,6 +62,7 @@ class Survey:
         self.is_closed_form = isinstance(scorer, ClosedForms)
         self.doubts: list[str] = []
         self.max_terms, self.n_screened = len(effects.of_term), 0
+        self._term_counts = np.bincount(effects.of_term)
         self._lost = -np.inf, ""
         """Roughly the best log posterior among subsets that have no score, and why it has none."""
         # What is undefined for the least subset is so for all.
@@ -134,7 +135,7 @@ class Survey:
         return visits.errors
 
     def _is_small(self, subsets: Array) -> Array:
-        return subsets @ np.bincount(self.effects.of_term) <= self.max_terms
+        return subsets @ self._term_counts <= self.max_terms
 
     def _screen(self, screen: Screen, subsets: Array) -> Array:
         values, is_small = np.full(len(subsets), -np.inf), self._is_small(subsets)
