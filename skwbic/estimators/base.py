@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skwbic.criteria.analysis import Analysis
 from skwbic.criteria.table import Estimate
-from skwbic.estimators.export import N_CHAINS, as_tree, check_size
+from skwbic.estimators.export import N_CHAINS, as_tree, check_draws, check_size
 from skwbic.estimators.lifecycle import LazyAttributesMixin, draw_seed
 from skwbic.estimators.validation import Table, read_features
 from skwbic.exceptions import UndefinedCriterionError
@@ -92,7 +92,7 @@ class BayesEstimator(LazyAttributesMixin, BaseEstimator):
         dict of ndarray
             The parameters by name, each with one row a draw.
         """
-        size, rng = whole(n_draws, "n_draws", minimum=1), self._rng(random_state)
+        size, rng = check_draws(n_draws, self._model.n_parameters), self._rng(random_state)
         return self._model.parameters(self._analysis.draw(size, positive(beta, "beta"), rng))
 
     def to_arviz(self, n_draws: int = 4000, *, random_state: Any = None) -> Any:
@@ -113,7 +113,7 @@ class BayesEstimator(LazyAttributesMixin, BaseEstimator):
         xarray.DataTree, or arviz.InferenceData before ArviZ 1
             With the groups "posterior" and "log_likelihood".
         """
-        check_size(self._model, whole(n_draws, "n_draws", minimum=1))
+        check_size(self._model, check_draws(n_draws, self._model.n_parameters))
         size, rng = -(-n_draws // N_CHAINS), self._rng(random_state)
         theta = np.concatenate([self._analysis.draw(size, 1.0, rng) for _ in range(N_CHAINS)])
         return as_tree(self._model, theta, getattr(self, "term_names_", None))

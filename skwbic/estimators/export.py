@@ -5,10 +5,23 @@ from typing import Any
 import numpy as np
 
 from skwbic.models.base import Array, Model
+from skwbic.models.checks import whole
 from skwbic.models.rows import blocks
 
 MAX_NUMBERS = 500_000_000
+MAX_DRAWN = 100_000_000
 N_CHAINS = 4
+
+
+def check_draws(n_draws: int, n_parameters: int) -> int:
+    """Return `n_draws`, unless so many would exhaust the memory."""
+    size = whole(n_draws, "n_draws", minimum=1)
+    if size * max(n_parameters, 1) > MAX_DRAWN:
+        raise ValueError(
+            f"{size:,} draws of {n_parameters:,} parameter(s) exceed the limit of {MAX_DRAWN:,} "
+            "numbers. Ask for fewer draws at a time."
+        )
+    return size
 
 
 def check_size(model: Model, n_draws: int) -> None:
@@ -39,10 +52,11 @@ def as_tree(model: Model, theta: Array, terms: list[str] | None) -> Any:
             coords={"chain": np.arange(N_CHAINS), "draw": np.arange(len(theta) // N_CHAINS)},
         )
 
-    parameters = model.parameters(theta)
+    # ArviZ cannot plot an empty variable, such as the slopes of a constant.
+    parameters = {name: v for name, v in model.parameters(theta).items() if v.size}
     axes = {name: [f"{name}_dim_{i}" for i in range(v.ndim - 1)] for name, v in parameters.items()}
     posterior = group(parameters, axes)
-    if terms is not None:
+    if terms:
         posterior = posterior.rename({axes["coef"][-1]: "term"}).assign_coords(term=terms)
     by_row = np.hstack(
         [

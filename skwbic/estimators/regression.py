@@ -71,7 +71,7 @@ class BayesRegressor(NumericTargetMixin, BayesEstimator):
         """Return the error bars of new rows. One bar shared by all training rows carries over."""
         if sigma is None:
             bars = self._table_.row_data.get("sigma", np.ones(1))
-            if bars.min() < bars.max():
+            if not np.allclose(bars, bars[0], rtol=1e-6, atol=0):
                 raise ValueError(
                     "The model was fitted with error bars, so the spread of a new observation "
                     "needs its own: pass sigma, or ask for predict_interval(X, kind='mean')."

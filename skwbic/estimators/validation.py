@@ -1,5 +1,7 @@
 """Turns data as users hold it into float64 arrays, or says what is wrong with it."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +25,7 @@ class Table(NamedTuple):
     y: Array | None
     weights: Array
     row_data: dict[str, Array]
-    """Error bars or exposures, by the name of `fit`'s parameter, where they were given."""
+    """Those of `ROW_DATA` that were given."""
 
     def counted(self) -> "Table":
         """Return the rows of positive weight."""
@@ -199,6 +201,35 @@ def read_per_row(values: ArrayLike, n_rows: int, name: str, *, allow_zero: bool 
     return np.broadcast_to(array, n_rows)
 
 
+def _read_trials(values: ArrayLike, n_rows: int, name: str) -> Array:
+    trials = read_per_row(values, n_rows, name, allow_zero=True)
+    if np.any(trials % 1):
+        raise ValueError(f"{name} must be whole numbers; got {trials[trials % 1 > 0][0]}.")
+    return trials
+
+
+def _read_flags(values: ArrayLike, n_rows: int, name: str) -> Array:
+    flags = read_per_row(values, n_rows, name, allow_zero=True)
+    if np.any(other := (flags != 0) & (flags != 1)):
+        raise ValueError(f"{name} must be True or False, or 1 or 0; got {flags[other][0]:g}.")
+    return flags == 1
+
+
+ROW_DATA: dict[str, Callable[[Any, int, str], Array]] = {
+    "sigma": read_per_row,
+    "exposure": partial(read_per_row, allow_zero=False),
+    "trials": _read_trials,
+    "censored": _read_flags,
+}
+"""How to read each kind of data by row. An estimator takes those that its `fit` names."""
+
+
+def read_row_data(n_rows: int, **row_data: ArrayLike | None) -> dict[str, Array]:
+    """Read those of `row_data` that are not None."""
+    given = {name: values for name, values in row_data.items() if values is not None}
+    return {name: ROW_DATA[name](values, n_rows, name) for name, values in given.items()}
+
+
 def read_table(
     X: Array, y: Array | None, sample_weight: ArrayLike | None, **row_data: ArrayLike | None
 ) -> Table:
@@ -210,12 +241,7 @@ def read_table(
     )
     if not weights.any():
         raise ValueError("Every sample_weight is zero; at least one must be a non-zero number.")
-    given = {
-        name: read_per_row(values, len(X), name)
-        for name, values in row_data.items()
-        if values is not None
-    }
-    return Table(X, y, np.ascontiguousarray(weights), given)
+    return Table(X, y, np.ascontiguousarray(weights), read_row_data(len(X), **row_data))
 
 
 def feature_names(estimator: Any) -> list[str]:

@@ -88,6 +88,8 @@ def walk(
 ) -> Iterator[Walkers]:
     """Yield the walkers after each step of emcee, without end."""
     sampler = emcee.EnsembleSampler(*start.coords.shape, density, moves=moves, vectorize=True)
+    # emcee's own wrapper prints every walker on any exception, Ctrl-C included.
+    sampler.log_prob_fn = density
     # emcee draws from a legacy generator, and takes it only as a state: 624 random words.
     words = rng.integers(2**32, size=624, dtype=np.uint32)
     state = emcee.State(

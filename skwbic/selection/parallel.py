@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 
 from skwbic.criteria.threads import one_blas_thread
@@ -43,6 +44,7 @@ class Workers(NamedTuple):
         """Return `task(*each)` for each of `arguments`, in order."""
         if not arguments:
             return []
-        parallel = Parallel(self.n_jobs, return_as="generator" if self.verbose else "list")
+        streams = self.verbose and get_active_backend()[0].supports_return_generator
+        parallel = Parallel(self.n_jobs, return_as="generator" if streams else "list")
         results = parallel(delayed(_alone)(task, *each) for each in arguments)
         return list(with_progress(results, len(arguments), label) if self.verbose else results)

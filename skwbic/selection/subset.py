@@ -17,6 +17,7 @@ from skwbic.criteria.analysis import wbic_limit
 from skwbic.criteria.table import selection_criterion
 from skwbic.criteria.threads import one_blas_thread
 from skwbic.estimators.base import BayesEstimator
+from skwbic.estimators.export import check_draws
 from skwbic.estimators.lifecycle import all_or_nothing, draw_seed
 from skwbic.estimators.regression import intervals
 from skwbic.estimators.validation import feature_names, frame_columns, holds_numbers, read_table
@@ -281,7 +282,7 @@ class SubsetSelector(SelectorMixin, BaseSelector):
         dict of ndarray
             "coef" and "intercept", each with one row a draw. A term that is left out is 0.
         """
-        mixture, size = self._linear_mixture(), whole(n_draws, "n_draws", minimum=1)
+        mixture, size = self._linear_mixture(), check_draws(n_draws, len(self.term_names_) + 1)
         seed = mixture.submodels.seed if random_state is None else draw_seed(random_state)
         return self._in_monomials(*mixture.draw(size, np.random.default_rng(seed)))
 

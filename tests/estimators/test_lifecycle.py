@@ -1,6 +1,7 @@
 """Fitted state: lazy, portable, and all or nothing."""
 
 import pickle
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from sklearn.utils import estimator_html_repr
 from skwbic import WBICSelector
 from skwbic.criteria.analysis import Analysis
 from skwbic.estimators.base import BayesEstimator
+from skwbic.sampling.ensemble import ArrayMove, Tempered, Walkers, walk
 from tests.estimators.every_kind import MODELS, PROBLEMS, answers, each_of, problem
 
 
@@ -104,3 +106,30 @@ def test_arviz_sees_weights_as_repeats_and_terms_by_name():
         estimator.to_arviz(10**8)
     with pytest.raises(ValueError, match="whole numbers"):
         estimator.fit(X, y, sample_weight=0.5).to_arviz()
+
+
+def test_arviz_gets_no_empty_variable_from_a_constant():
+    arviz = pytest.importorskip("arviz")
+    estimator, X, y = problem("polynomial")
+    tree = estimator.set_params(degree=0).fit(X, y).to_arviz(400)
+
+    assert list(arviz.summary(tree).index) == list(tree["posterior"].data_vars)
+
+
+@each_of([*MODELS, "SubsetSelector"])
+def test_more_draws_than_memory_holds_are_refused(kind):
+    estimator, X, y = problem(kind)
+    with pytest.raises(ValueError, match=r"limit.*fewer draws"):
+        estimator.fit(X, y).sample_posterior(10**9)
+
+
+def test_an_interrupted_run_prints_nothing(monkeypatch, capsys):
+    def interrupt(move, current, density, random):
+        monkeypatch.setattr(Tempered, "__call__", Mock(side_effect=KeyboardInterrupt))
+        density(current.coords)
+
+    monkeypatch.setattr(ArrayMove, "suggest", interrupt)
+    start = Walkers(np.zeros((8, 1)), np.zeros((8, 3)))
+    with pytest.raises(KeyboardInterrupt):
+        next(walk(Tempered(None, 1.0), start, ArrayMove(), np.random.default_rng(0)))
+    assert capsys.readouterr() == ("", "")

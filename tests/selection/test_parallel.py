@@ -2,8 +2,10 @@ import joblib
 import numpy as np
 import pytest
 from sklearn.pipeline import make_pipeline
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from skwbic import BayesPolyRegressor, WBICSelector
+from skwbic.criteria.threads import one_blas_thread
 
 
 def scores(data, **options):
@@ -31,3 +33,25 @@ def test_a_dask_cluster_gives_the_numbers_of_one_process(cars):
     ):
         assert scores(cars, n_jobs=-1, verbose=1) == alone
         assert any(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+
+
+def blas_threads():
+    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+
+def test_overlapping_searches_keep_one_blas_thread_and_then_give_the_rest_back(cars):
+    first, second = one_blas_thread(), one_blas_thread()
+    with threadpool_limits(2, "blas"):
+        first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
+        assert blas_threads() == {1}
+        second.__exit__(None, None, None)
+        with joblib.parallel_config(backend="threading"):
+            assert scores(cars, n_jobs=4) == scores(cars)
+        assert blas_threads() == {2}
+
+
+@pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork:DeprecationWarning")
+def test_progress_is_shown_under_a_backend_that_cannot_stream(cars, capsys):
+    with joblib.parallel_config(backend="multiprocessing"):
+        assert scores(cars, n_jobs=2, verbose=1) == scores(cars)
+    assert "4/4" in capsys.readouterr().err
