@@ -64,7 +64,8 @@ def timed(repeats, function, *arguments):
 def markov_table(text, repeats):
     print("| Markov orders 0 to 3: bytes | seconds | µs a byte | loop on floats | loop in logs |")
     print("|---|---|---|---|---|")
-    search = SwitchSelector(BayesMarkovChain(n_symbols=256), {"order": range(4)})
+    chain = BayesMarkovChain(n_symbols=256, concentration=1)
+    search = SwitchSelector(chain, {"order": range(4)}, model_prior=np.ones(4))
     for part in (text[: len(text) // 10], text, text * 10):
         ours, _ = timed(repeats, search.fit, part)
         cells = [f"{len(part):,}", f"{ours:.3f}", f"{1e6 * ours / len(part):.2f}", "-", "-"]

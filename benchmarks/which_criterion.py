@@ -10,7 +10,7 @@ import warnings
 
 import numpy as np
 from scipy.integrate import trapezoid
-from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.model_selection import GridSearchCV, KFold, ParameterGrid
 from threadpoolctl import threadpool_limits
 
 from skwbic import (
@@ -28,10 +28,15 @@ POLYNOMIAL = BayesPolyRegressor(sampler="exact")
 def weigh(estimator, grid, X, y, seed):
     """Return the fitted candidates, and the weights that each method gives them."""
     criteria = {label: name for label, name in CRITERIA.items() if name != "cp" or y is not None}
+    shared = {"model_prior": np.ones(len(ParameterGrid(grid))), "random_state": seed}
     bayes = WBICSelector(
-        estimator, grid, criterion="log_marginal_likelihood", extra_criteria=[*criteria.values()]
+        estimator,
+        grid,
+        criterion="log_marginal_likelihood",
+        extra_criteria=[*criteria.values()],
+        **shared,
     ).fit(X, y)
-    switch = SwitchSelector(estimator, grid, random_state=seed).fit(X, y)
+    switch = SwitchSelector(estimator, grid, **shared).fit(X, y)
     folds = GridSearchCV(
         estimator,
         grid,

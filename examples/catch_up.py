@@ -28,7 +28,8 @@ except OSError as error:
 if not text:
     parser.error(f"{file} is empty.")
 
-search = SwitchSelector(BayesMarkovChain(n_symbols=256), {"order": [1, 2]}).fit(text)
+chain = BayesMarkovChain(n_symbols=256, concentration=1)
+search = SwitchSelector(chain, {"order": [1, 2]}, model_prior=[1, 1]).fit(text)
 print(search.summary())
 
 deficit = search.model_log_loss_[:, 1] - search.model_log_loss_[:, 0]

@@ -85,7 +85,7 @@ def switch_distribution(
     4.828 against 5.487
     """
     theta, terms = check_theta(theta), _read(log_predictive)
-    log_prior = log_model_prior(model_prior, len(terms))[:, None]
+    log_prior = log_model_prior(model_prior, [0.0] * len(terms))[:, None]
     possible = np.where(log_prior > -np.inf, terms, -np.inf)
     best = possible.max(axis=0)
     totals = terms.cumsum(axis=1)

@@ -22,12 +22,14 @@ from skwbic.sampling.exact import ExactSampler
 class BayesHistogram(OneColumnMixin, DensityMixin, BayesEstimator):
     """A density of one variable: bins of equal width, whose probabilities have a Dirichlet prior.
 
-    Every criterion is exact, so a selector can choose the number of bins.
+    Every criterion is exact, so a selector can choose the number of bins. If X is rounded (it
+    has ties, and lies on a lattice), each edge moves to the nearest point midway between two
+    possible values, and the outer edges lie at least half a step beyond the data.
 
     Parameters
     ----------
     n_bins : int, default=10
-        At most 10,000,000.
+        At most 10,000,000. Rounded data get no more bins than they have possible values.
     range : (float, float), default=None
         The lowest and highest edge; outside them the density is 0. None takes the extremes of
         the data, so give it if you will score new rows.
@@ -37,7 +39,7 @@ class BayesHistogram(OneColumnMixin, DensityMixin, BayesEstimator):
     Attributes
     ----------
     bin_edges_ : ndarray of shape (n_bins + 1,)
-        As from `numpy.histogram`: each bin holds its left edge, and the last holds both.
+        Each bin holds its left edge, and the last holds both.
     density_ : ndarray of shape (n_bins,)
         The posterior mean of the density in each bin.
     n_features_in_ : int
@@ -77,11 +79,13 @@ class BayesHistogram(OneColumnMixin, DensityMixin, BayesEstimator):
         -------
         self
         """
+        if (n_bins := whole(self.n_bins, "n_bins", minimum=1)) > MAX_OUTCOMES:
+            raise ValueError(f"n_bins={n_bins:,} passes the limit of {MAX_OUTCOMES:,}.")
         concentration = positive(self.concentration, "concentration")
         table = read_table(self._read(X, reset=True), None, sample_weight)
         rows = table.counted()
         x = rows.X[:, 0]
-        model = HistogramModel(x, rows.weights, self._edges(x), concentration)
+        model = HistogramModel(x, rows.weights, n_bins, self._ends(x), concentration)
         return self._keep(table, model, ExactSampler(model, Settings()))
 
     def _read(self, X: Any, *, reset: bool) -> Array:
@@ -93,11 +97,9 @@ class BayesHistogram(OneColumnMixin, DensityMixin, BayesEstimator):
         check_is_fitted(self)
         return self._read(X, reset=False)
 
-    def _edges(self, x: Array) -> Array:
-        if whole(self.n_bins, "n_bins", minimum=1) > MAX_OUTCOMES:
-            raise ValueError(f"n_bins={self.n_bins:,} passes the limit of {MAX_OUTCOMES:,}.")
+    def _ends(self, x: Array) -> tuple[float, float] | None:
         if self.range is None:
-            return np.histogram_bin_edges(x, self.n_bins)
+            return None
         ends = np.asarray(self.range)
         is_pair = ends.shape == (2,) and ends.dtype.kind in "iuf"
         if not (is_pair and -np.inf < ends[0] < ends[1] < np.inf):
@@ -109,7 +111,7 @@ class BayesHistogram(OneColumnMixin, DensityMixin, BayesEstimator):
                 f"X runs from {x.min():g} to {x.max():g}, outside range={self.range!r}, where the "
                 "density is 0. Widen the range, or drop those rows first."
             )
-        return np.histogram_bin_edges(x, self.n_bins, tuple(ends.astype(float)))
+        return float(ends[0]), float(ends[1])
 
     @property
     def bin_edges_(self) -> Array:

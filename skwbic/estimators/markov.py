@@ -31,8 +31,9 @@ class BayesMarkovChain(OneColumnMixin, DensityMixin, BayesEstimator):
     n_symbols : int, default=None
         The size of the alphabet, such as 256 for bytes. None counts the distinct symbols of the
         fit, and then new data may hold no others.
-    concentration : float, default=1.0
-        The prior count of each symbol in each context.
+    concentration : float, default=None
+        The prior count of each symbol in each context. None learns it: it is one of the powers
+        of 4, and at order 0 half the prior is on equally likely symbols.
 
     Attributes
     ----------
@@ -50,7 +51,7 @@ class BayesMarkovChain(OneColumnMixin, DensityMixin, BayesEstimator):
     Examples
     --------
     >>> from skwbic import BayesMarkovChain
-    >>> chain = BayesMarkovChain(order=1).fit("abababab")
+    >>> chain = BayesMarkovChain(order=1, concentration=1).fit("abababab")
     >>> chain.symbols_.tolist(), chain.predict_proba("ab")[-1].tolist()
     (['a', 'b'], [0.8, 0.2])
     """
@@ -58,7 +59,7 @@ class BayesMarkovChain(OneColumnMixin, DensityMixin, BayesEstimator):
     _is_sequence = True
 
     def __init__(
-        self, order: int = 1, *, n_symbols: int | None = None, concentration: float = 1.0
+        self, order: int = 1, *, n_symbols: int | None = None, concentration: float | None = None
     ) -> None:
         self.order = order
         self.n_symbols = n_symbols
@@ -78,10 +79,11 @@ class BayesMarkovChain(OneColumnMixin, DensityMixin, BayesEstimator):
         self
         """
         order = whole(self.order, "order", minimum=0)
-        concentration = positive(self.concentration, "concentration")
+        if self.concentration is not None:
+            positive(self.concentration, "concentration")
         self._alphabet_, codes = Alphabet.of(self._read(X, reset=True), self.n_symbols)
         self.symbols_, self.n_symbols_ = self._alphabet_.symbols, self._alphabet_.size
-        model = MarkovModel(codes, order, self.n_symbols_, concentration)
+        model = MarkovModel(codes, order, self.n_symbols_, self.concentration)
         table = read_table(codes[:, None], None, None)
         return self._keep(table, model, ExactSampler(model, Settings()))
 

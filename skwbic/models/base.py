@@ -81,6 +81,8 @@ class Model(ABC):
     """What the likelihood is: a "density", the mass of "counts" or of "labels", or unknown."""
     is_regular: bool = True
     """Whether the parameters are identifiable, so that WBIC needs n / ln n to exceed them."""
+    log_prior_weight: float = 0.0
+    """Its weight among the candidates of a selector that was given no `model_prior`."""
 
     @property
     def n(self) -> float:
@@ -97,10 +99,6 @@ class Model(ABC):
     def check_evidence(self) -> None:
         """Raise `UndefinedCriterionError` if the marginal likelihood means nothing."""
         self.check_posterior(1.0)
-
-    def objection(self) -> str | None:
-        """Say why a good score would be an artefact, so that `criterion="auto"` ignores it."""
-        return None
 
     def preferred_criterion(self) -> str:
         """Name the criterion that judges this model best, for `criterion="auto"`."""

@@ -1,9 +1,11 @@
 """Checks on the numbers that users give as parameters."""
 
+from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from scipy.special import log_softmax
 
 from skwbic.models.base import Array
 
@@ -45,11 +47,11 @@ def normal_parameters(mean: Any, scale: Any, size: int) -> tuple[Array, Array]:
     return arrays[0], arrays[1]
 
 
-def log_model_prior(model_prior: Any, n_candidates: int) -> Array:
-    """Return the log of the candidates' normalised prior weights."""
+def log_model_prior(model_prior: Any, log_defaults: Sequence[float]) -> Array:
+    """Return the log of the candidates' normalised prior weights; None takes the defaults."""
     if model_prior is None:
-        return np.full(n_candidates, -np.log(n_candidates))
-    weights = np.asarray(model_prior)
+        return log_softmax(log_defaults)
+    weights, n_candidates = np.asarray(model_prior), len(log_defaults)
     if not (
         weights.shape == (n_candidates,)
         and weights.dtype.kind in "iuf"

@@ -1,73 +1,77 @@
-"""A density that is constant in each of some bins of equal width."""
+"""A density that is constant in each of some bins, of as equal a width as rounding allows."""
 
 import numpy as np
 
 from skwbic.models.base import Array
 from skwbic.models.dirichlet import DirichletModel
+from skwbic.models.rounding import rounding_step
+from skwbic.models.rows import lean, merge_repeats
 
-COARSER = (0.5, 0.7, 0.85)
-"""The shares of its bins that a histogram of rounded data is checked against."""
-LARGE_GAIN = 3.0
-"""In nats."""
-MAX_LATTICE = 100_000
-"""With more possible values than this, bins are taken to share them evenly."""
+NUDGE = np.pi / 1000
+"""In steps. It outweighs float32's error, and no edge is exactly this far from a value."""
+ODDS_AGAINST_A_REPEAT = 1000.0
+"""For each bin asked for beyond the possible values, which only repeats a coarser candidate."""
+
+
+def edges_between_values(
+    values: Array, counts: Array, step: float, n_bins: int, ends: tuple[float, float] | None
+) -> Array:
+    """Return edges midway between possible values, as near as they can be to equal bins.
+
+    A rounded value stands for all that round to it. So a bin holds whole steps, and its width
+    says how many: it gains nothing from resolving ties, or from catching one value more. An edge
+    that would fall on a value moves in the direction of `step`.
+    """
+    origin = max(values[counts == counts.max()], key=lambda value: value / step)
+    extremes = np.round((values[[0, -1]] - origin) / step + NUDGE)
+    reach = np.r_[extremes - 0.5, extremes + 0.5, (np.array(ends or ()) - origin) / step]
+    low, high = reach.min(), reach.max()
+    inner = np.unique(np.floor(np.linspace(low, high, n_bins + 1)[1:-1] + NUDGE)) + 0.5
+    inner = inner[np.minimum(inner - low, high - inner) > 0.5 - NUDGE]
+    edges = np.sort(origin + step * np.r_[low, inner, high])
+    cover = np.r_[edges[[0, -1]], values[[0, -1]], ends or ()]
+    edges[[0, -1]] = cover.min(), cover.max()
+    return edges
 
 
 class HistogramModel(DirichletModel):
     """The bins' probabilities have a Dirichlet prior. As in NumPy, the last bin is closed."""
 
-    def __init__(self, x: Array, weights: Array, edges: Array, concentration: float) -> None:
-        self.edges, n_bins = edges, len(edges) - 1
-        self._x = x
-        self.width = (edges[-1] - edges[0]) / n_bins
+    def __init__(
+        self,
+        x: Array,
+        weights: Array,
+        n_bins: int,
+        ends: tuple[float, float] | None,
+        concentration: float,
+    ) -> None:
+        distinct, counts = merge_repeats(x[:, None], weights)
+        values, has_ties = distinct[:, 0], len(distinct) < len(x) or weights.max() > 1
+        self.step = rounding_step(values, counts) * lean(values, counts) if has_ties else 0.0
+        if self.step:
+            self.edges = edges_between_values(values, counts, self.step, n_bins, ends)
+        else:
+            self.edges = np.histogram_bin_edges(x, n_bins, ends)
+        self.widths, bins = np.diff(self.edges), self.bins(x)
         super().__init__(
             np.zeros(len(x), int),
-            self.bins(x),
+            bins,
             weights,
-            np.full(len(x), -np.log(self.width)),
-            n_outcomes=n_bins,
-            concentration=concentration,
+            -np.log(self.widths[bins]),
+            n_outcomes=len(self.widths),
+            concentrations={concentration: 1.0},
         )
-
-    def objection(self) -> str | None:
-        values = np.unique(self._x)
-        if not 1 < len(values) < self.n / 2:
-            return None
-        gap = np.diff(values).min()
-        if self.n_outcomes > round(self.width * self.n_outcomes / gap) + 1:
-            return f"Its bins are finer than the data's rounding to {gap:g}, and resolve the ties."
-        if self.edges[-1] - self.edges[0] > MAX_LATTICE * gap:
-            return None
-        first, last = np.round((self.edges[[0, -1]] - values[0]) / gap).astype(int)
-        lattice = values[0] + gap * np.arange(first, last + 1)
-        # A value on an edge falls to the side that its own rounding gives it.
-        lattice[np.round((values - values[0]) / gap).astype(int) - first] = values
-        weights, rival = np.bincount(np.searchsorted(values, self._x), self.weights), -np.inf
-        for n_bins in {int(share * self.n_outcomes) for share in COARSER} - {0}:
-            edges = np.linspace(self.edges[0], self.edges[-1], n_bins + 1)
-            coarse = HistogramModel(values, weights, edges, self.concentration)
-            rival = max(rival, coarse._fair_evidence(lattice))
-        fair = self._fair_evidence(lattice)
-        if fair < rival and self.log_evidence() > min(rival, fair + LARGE_GAIN):
-            return (
-                f"It gains from the data's rounding to {gap:g}, since some of its bins hold more "
-                "of the possible values than others. Without that, fewer bins do better."
-            )
-        return None
-
-    def _fair_evidence(self, lattice: Array) -> float:
-        """Return the log evidence, less what unequal shares of the possible values add to it."""
-        held = np.bincount(self.bins(lattice), minlength=self.n_outcomes)
-        gains = np.log(held[self.cell_outcomes] / held.mean())
-        return self.log_evidence() - float(self.counts @ gains)
+        # Each doubling of the bins weighs the same, or on few rows one of many would win by luck.
+        repeats = n_bins - self.n_outcomes
+        self.log_prior_weight = -np.log(n_bins) - repeats * np.log(ODDS_AGAINST_A_REPEAT)
 
     def bins(self, x: Array) -> Array:
         """Return the bin that holds each value, or else the nearest."""
-        return np.searchsorted(self.edges[1:-1], x, side="right")
+        return np.searchsorted(self.edges[1:-1], x + NUDGE * self.step, side="right")
 
     def density(self, bins: Array) -> Array:
         """Return the posterior predictive density in those bins."""
-        return self.probability(np.zeros_like(bins), bins) / self.width
+        return self.probability(np.zeros_like(bins), bins) / self.widths[bins]
 
     def log_density(self, x: Array) -> Array:
         """Return the log of the posterior predictive density."""
@@ -76,7 +80,7 @@ class HistogramModel(DirichletModel):
 
     def sample(self, size: int, rng: np.random.Generator) -> Array:
         """Return draws from the posterior predictive density."""
-        below = np.r_[0.0, self.density(np.arange(self.n_outcomes)).cumsum()]
+        below = np.r_[0.0, self.probability_table(np.zeros(1, int)).cumsum()]
         return np.interp(rng.uniform(0, below[-1], size), below, self.edges)
 
     def parameters(self, theta: Array) -> dict[str, Array]:

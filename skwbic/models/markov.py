@@ -8,7 +8,23 @@ from skwbic.models.dirichlet import DirichletModel
 
 MAX_ORDER = 1_000
 MAX_CONTEXTS = 100_000_000
-LEAST_REPEATS = 3
+ODDS_AGAINST_A_LAG = 4.0
+"""A chain that has learned nothing predicts as independent symbols do; this prior parts them."""
+UNIFORM = 1e15
+"""A concentration at which every symbol has the same probability, to within rounding."""
+
+
+def default_concentrations(order: int, n_symbols: int) -> dict[float, float]:
+    """Return a prior on the concentration: the powers of 4 from nearly certain to nearly even.
+
+    A context that is met once predicts uniformly at no cost. So independent symbols have half
+    their prior on being uniform, or they would pay to learn what long contexts are given.
+    """
+    lowest = -max(2, (n_symbols - 1).bit_length() // 2)
+    alphas = [4.0**power for power in range(lowest, 3 if order else 4)]
+    if order:
+        return dict.fromkeys(alphas, 1 / len(alphas))
+    return dict.fromkeys(alphas, 0.5 / len(alphas)) | {UNIFORM: 0.5}
 
 
 class MarkovModel(DirichletModel):
@@ -21,7 +37,9 @@ class MarkovModel(DirichletModel):
 
     likelihood_kind = "labels"
 
-    def __init__(self, codes: Array, order: int, n_symbols: int, concentration: float) -> None:
+    def __init__(
+        self, codes: Array, order: int, n_symbols: int, concentration: float | None
+    ) -> None:
         n, self.order, self.n_seen = len(codes), order, int(codes.max()) + 1
         if order > MAX_ORDER or self._most_contexts(n) > MAX_CONTEXTS:
             raise ValueError(
@@ -41,16 +59,14 @@ class MarkovModel(DirichletModel):
             np.ones(n),
             log_base,
             n_outcomes=n_symbols,
-            concentration=concentration,
+            concentrations=(
+                {concentration: 1.0} if concentration else default_concentrations(order, n_symbols)
+            ),
         )
+        self.log_prior_weight = -order * np.log(ODDS_AGAINST_A_LAG)
 
-    def objection(self) -> str | None:
-        if not self.order or LEAST_REPEATS * len(self.totals) <= self.n:
-            return None
-        return (
-            f"Its contexts occur fewer than {LEAST_REPEATS} times on average, so it has learned "
-            "almost nothing and is charged almost nothing."
-        )
+    def preferred_criterion(self) -> str:
+        return "log_marginal_likelihood"
 
     def _most_contexts(self, n: int) -> int:
         return sum(min(self.n_seen**length, n) for length in range(1, self.order + 1))
@@ -79,8 +95,7 @@ class MarkovModel(DirichletModel):
     def next_symbol(self, codes: Array) -> tuple[Array, Array]:
         """Return distributions of the next symbol, and which of them follows each of `codes`."""
         contexts, which = np.unique(self.find_contexts(codes)[1:], return_inverse=True)
-        table = self.count_table(contexts) + self.concentration
-        return table / table.sum(axis=1, keepdims=True), which
+        return self.probability_table(contexts), which
 
     def likeliest_next(self, codes: Array) -> Array:
         """Return the most probable symbol after each; in an unseen context, the commonest."""

@@ -22,7 +22,13 @@ def rounding_step(column: Array, weights: Array) -> float:
     least_common = rising[np.searchsorted(rising.cumsum(), STRAYS * rising.sum(), side="right")]
     common = values[counts >= least_common]
     # Any two values lie on a lattice, so they cannot overrule the others.
-    return _spacing(values) or (_spacing(common) if len(common) > 2 else 0.0)
+    fine, coarse = _spacing(values), _spacing(common) if len(common) > 2 else 0.0
+    if fine and coarse > 1.5 * fine and len(common) > 3:
+        # One value between the others' steps, such as an imputed median, does not halve them.
+        multiples = (values - common[0]) / coarse
+        if np.sum(np.abs(multiples - np.round(multiples)) > SLACK) == 1:
+            return coarse
+    return fine or coarse
 
 
 def _spacing(values: Array) -> float:

@@ -27,3 +27,12 @@ def merge_repeats(table: Array, weights: Array) -> tuple[Array, Array]:
     ordered = table[order]
     starts = np.flatnonzero(np.r_[True, np.any(ordered[1:] != ordered[:-1], axis=1)])
     return ordered[starts], np.add.reduceat(weights[order], starts)
+
+
+def lean(values: Array, weights: Array) -> float:
+    """Return 1 or -1, which changes sign with `values` unless they are symmetric.
+
+    Their product with it points one way, whichever way the user's axis runs.
+    """
+    low, high = values.min(), values.max()
+    return float(np.copysign(1, weights @ np.sinh((2 * values - low - high) / (high - low or 1))))

@@ -11,7 +11,6 @@ from sklearn.base import clone
 from skwbic.criteria.table import selection_criterion
 from skwbic.estimators.lifecycle import draw_seed
 from skwbic.models.base import Array
-from skwbic.models.checks import log_model_prior
 from skwbic.plot.base import TITLES, add_legend, new_axes, plain
 from skwbic.selection.base import GridSelector, given
 from skwbic.selection.candidate import fit_candidates
@@ -106,8 +105,8 @@ class PriorSensitivityDisplay:
                 is_outer = param_name.partition("__")[0] in entry.estimator.get_params()
                 owner = entry.estimator if is_outer else final_step(entry.estimator)
                 owner.set_params(**{param_name: value})
-            log_prior = log_model_prior(selector.model_prior, len(entries))
             candidates = fit_candidates(entries, X, y, params, selector._workers)
+            log_prior = selector._log_prior(candidates)
             for name, rows in found.items():
                 rows.append(
                     [each[:2] for each in score_all(candidates, name, log_prior, selector._workers)]

@@ -20,6 +20,7 @@ from skwbic.estimators.lifecycle import LazyAttributesMixin, draw_seed
 from skwbic.estimators.regression import r_squared
 from skwbic.estimators.validation import as_numbers, read_table
 from skwbic.models.base import Array
+from skwbic.models.checks import log_model_prior
 from skwbic.selection.averaging import Committee, call
 from skwbic.selection.candidate import Candidate, fit_candidates
 from skwbic.selection.grid import Entry, cut_notes, default_degrees, expand, templates
@@ -232,6 +233,11 @@ class GridSelector(BaseSelector):
             self._cut_notes_ = cut_notes(len(candidates) - 1, self.n_features_in_)
         self._has_every_degree_ = len(candidates) < len(entries)
         return candidates
+
+    def _log_prior(self, candidates: Sequence[Candidate]) -> Array:
+        """Return the log of `model_prior`, or else of the weights that the models declare."""
+        declared = [candidate.model.log_prior_weight for candidate in candidates]
+        return log_model_prior(self.model_prior, declared)
 
     def _notes_on_grid(self) -> list[str]:
         if self._has_every_degree_:

@@ -46,8 +46,6 @@ class Candidate:
                 self.density_of = as_numbers(features)
         self.model = self.analysis.model
         self.y: Any = np.asarray(y, dtype=float)[weights > 0] if self.transform else None
-        self.objection: str | None = None
-        """Why it is not to be scored."""
         self.uncounted = 0
         """Parameters to charge for, beyond those that its own BIC or AIC counts."""
 
@@ -77,8 +75,6 @@ class Candidate:
 
         `variance` is the one that Cp uses.
         """
-        if self.objection:
-            return Measurement(-np.inf, np.nan, self.objection)
         try:
             if name == "cp" and variance is not None:
                 return Measurement(mallows_score(self.model, variance))

@@ -52,14 +52,6 @@ def choose_criterion(candidates: Sequence[Candidate]) -> tuple[str, str | None]:
     return "wbic", None
 
 
-def set_aside(candidates: Sequence[Candidate]) -> None:
-    """Keep candidates whose score would be an artefact from winning, unless all are such."""
-    objections = [candidate.model.objection() for candidate in candidates]
-    if not all(objections):
-        for candidate, objection in zip(candidates, objections, strict=True):
-            candidate.objection = objection and f"{objection} Name a criterion to score it anyway."
-
-
 def check_comparable(candidates: Sequence[Candidate], name: str) -> None:
     """Refuse a criterion whose values would not be on one scale."""
     if name == EVIDENCE and (

@@ -4,6 +4,7 @@ import numpy as np
 
 from skwbic.estimators.validation import Table
 from skwbic.models.base import Array
+from skwbic.models.rows import lean
 from skwbic.models.sequential import Steps
 
 MAX_TERMS = 100_000_000
@@ -22,13 +23,17 @@ def in_order(weights: Array, n_candidates: int) -> Steps:
 
 
 def by_value(steps: Steps, table: Table) -> Steps:
-    """Sort one order by its rows' values, so that shuffles forget how the rows came."""
+    """Sort one order by its rows' values, so that shuffles forget their order and their signs."""
     (rows,), (weights,) = steps
-    leading = (table.X[:, 0] if table.y is None else table.y)[rows]
+
+    def key(column: Array) -> Array:
+        return column[rows] * lean(column[rows], weights)
+
+    leading = key(table.X[:, 0] if table.y is None else table.y)
     order = np.argsort(leading)
     if np.any(np.diff(leading[order]) == 0):
-        others = [values[rows] for values in (*table.row_data.values(), *table.X.T)]
-        order = np.lexsort([weights, *others, leading])
+        others = [values[rows] for values in table.row_data.values()]
+        order = np.lexsort([weights, *others, *map(key, table.X.T), leading])
     return Steps(rows[None, order], weights[None, order])
 
 

@@ -11,7 +11,7 @@ from skwbic.estimators.base import BayesEstimator
 from skwbic.estimators.lifecycle import all_or_nothing, draw_seed
 from skwbic.exceptions import UndefinedCriterionError
 from skwbic.models.base import Array
-from skwbic.models.checks import log_model_prior, one_of
+from skwbic.models.checks import one_of
 from skwbic.models.polynomial import count_slopes
 from skwbic.models.sequential import Sequential, Steps
 from skwbic.selection.base import GridSelector, given
@@ -19,7 +19,6 @@ from skwbic.selection.candidate import Candidate, evidence_mismatch
 from skwbic.selection.grid import Entry
 from skwbic.selection.orders import by_value, in_order, shuffled
 from skwbic.selection.report import Report, lead_note, marked, numbers
-from skwbic.selection.wrappers import final_step
 
 MAX_DEFAULT_SLOPES = 40
 """A row costs the square of a candidate's terms, in every order."""
@@ -32,7 +31,7 @@ SETTLED = 3.0
 PRECISE = 0.01
 """A lead known this well that is still in doubt is a tie."""
 ASSUMED_SPREAD = 0.4
-"""Of a lead from order to order. It counts as one more order, lest a few agree by luck."""
+"""Of a lead from order to order."""
 
 
 class SwitchSelector(GridSelector):
@@ -58,7 +57,8 @@ class SwitchSelector(GridSelector):
     average : bool, default=False
         Predict with the mixture of candidates, weighted by `model_weights_`.
     model_prior : array-like of shape (n_candidates,), default=None
-        The candidates' prior weights, in the order of `results_`. None makes them equal.
+        The candidates' prior weights, in the order of `results_`. None makes them equal,
+        except that they fall with the order of a Markov chain and the bins of a histogram.
     n_jobs : int, default=None
         The number of joblib workers. The result does not depend on it.
     verbose : int, default=0
@@ -158,7 +158,7 @@ class SwitchSelector(GridSelector):
         entries = self._entries(X, sample_weight)
         params |= given(sample_weight=sample_weight, sigma=sigma)
         candidates = self._fit_candidates(entries, X, y, params)
-        log_prior = log_model_prior(self.model_prior, len(candidates))
+        log_prior = self._log_prior(candidates)
         _check_candidates(candidates)
 
         by_order: list[Array] = []
@@ -168,7 +168,7 @@ class SwitchSelector(GridSelector):
             for rows, *columns in zip(steps.rows, *terms, strict=True):
                 log_predictive = np.transpose(columns)
                 result = switch_distribution(
-                    log_predictive, theta=self.theta, model_prior=self.model_prior
+                    log_predictive, theta=self.theta, model_prior=np.exp(log_prior)
                 )
                 if not by_order:
                     self.order_ = np.flatnonzero(candidates[0].final._table_.weights)[rows]
@@ -220,7 +220,8 @@ class SwitchSelector(GridSelector):
     ) -> None:
         self.criterion_, self.n_orders_ = "switch", len(by_order)
         weights, log_loss = by_order.mean(axis=0), self.model_log_loss_[-1].copy()
-        errors = by_order.std(axis=0) / np.sqrt(max(len(by_order) - 1, 1))
+        # A weight near 0 or 1 is skewed, and a few orders show little of its spread.
+        errors = _errors(by_order, np.sqrt(np.abs(weights * (1 - weights))) / 2)
         with np.errstate(divide="ignore", invalid="ignore"):
             scores, errors = np.log(weights), errors / weights
         columns = {
@@ -243,16 +244,15 @@ class SwitchSelector(GridSelector):
             f"Log loss is in nats, over {len(self.switch_log_loss_):,} rows: lower is better. The "
             f"switch has {switch:.3f}, and the Bayesian average {bayes:.3f}.",
         ]
+        errors = np.nan_to_num(results["weight"] * results["score_error"])
         if self.n_orders_ > 1:
-            columns["error"] = numbers(results["weight"] * results["score_error"])
+            columns["error"] = numbers(errors)
             notes.append(
                 f"The weights average {self.n_orders_} random orders of the rows; the log losses "
                 "are those of the first."
             )
-        notes += lead_note(names, results["score"], results["score_error"], best)
+        notes += lead_note(names, results["score"], errors / weight, best)
         notes += self._notes_on_grid()
-        if objection := final_step(self.best_estimator_)._model.objection():
-            notes.append(f"The lead of {names[best]} may be an artefact. {objection}")
         headline = f"{names[best]} is chosen by the switch distribution, with weight {weight:.3f}."
         return Report(headline, columns, notes)
 
@@ -285,9 +285,19 @@ def _log_predictive(candidate: Candidate, steps: Steps) -> Array:
     return terms
 
 
+def _errors(by_order: Array, assumed_variance: Array | float) -> Array:
+    """Return the standard error of each column's mean over orders; of one order, 0.
+
+    The assumed variance counts as one more order, lest a few agree by luck.
+    """
+    if (n_orders := len(by_order)) == 1:
+        return np.zeros(by_order.shape[1])
+    return np.sqrt((by_order.var(axis=0) + assumed_variance / n_orders) / (n_orders - 1))
+
+
 def _is_settled(by_order: Array) -> bool:
     """Whether more orders would hardly change the largest weight's lead."""
     best = by_order.mean(axis=0).argmax()
     leads = by_order[:, [best]] - np.delete(by_order, best, axis=1)
-    errors = np.sqrt((leads.var(axis=0) + ASSUMED_SPREAD**2 / len(leads)) / len(leads))
+    errors = _errors(leads, ASSUMED_SPREAD**2)
     return bool(np.all((leads.mean(axis=0) > SETTLED * errors) | (errors < PRECISE)))

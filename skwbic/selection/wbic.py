@@ -12,10 +12,10 @@ from skwbic.estimators.lifecycle import all_or_nothing
 from skwbic.estimators.validation import count_rows
 from skwbic.exceptions import UndefinedCriterionError
 from skwbic.models.base import Array
-from skwbic.models.checks import log_model_prior, one_of
+from skwbic.models.checks import one_of
 from skwbic.selection.base import GridSelector, given
 from skwbic.selection.candidate import Candidate
-from skwbic.selection.judging import choose_criterion, score_all, set_aside
+from skwbic.selection.judging import choose_criterion, score_all
 from skwbic.selection.report import Report, direction_note, lead_note, marked, numbers
 
 
@@ -38,7 +38,8 @@ class WBICSelector(GridSelector):
     average : bool, default=False
         Predict with the mixture of candidates, weighted by `model_weights_`.
     model_prior : array-like of shape (n_candidates,), default=None
-        The candidates' prior weights, in the order of `results_`. None makes them equal.
+        The candidates' prior weights, in the order of `results_`. None makes them equal,
+        except that they fall with the order of a Markov chain and the bins of a histogram.
     n_jobs : int, default=None
         The number of joblib workers. The result does not depend on it.
     verbose : int, default=0
@@ -139,12 +140,11 @@ class WBICSelector(GridSelector):
         entries = self._entries(X, sample_weight)
         params |= given(sample_weight=sample_weight, sigma=sigma, exposure=exposure)
         candidates = self._fit_candidates(entries, X, y, params)
-        log_prior = log_model_prior(self.model_prior, len(candidates))
+        log_prior = self._log_prior(candidates)
 
         self.criterion_ = self.criterion
         self._reason_: str | None = None
         if self.criterion == "auto":
-            set_aside(candidates)
             self.criterion_, self._reason_ = choose_criterion(candidates)
         self._criteria_ = list(dict.fromkeys([self.criterion_, *extras]))
         columns = self._score(candidates, log_prior, count_rows(X))

@@ -50,12 +50,23 @@ def test_a_fit_to_a_named_series_scores_plain_numbers():
     assert model.score(x) == BayesHistogram().fit(x).score(x)
 
 
-def test_values_on_edges_fall_where_numpy_puts_them():
-    values = np.round(x, 1)
-    for n_bins in (1, 7, 18, 200):
-        counts, edges = np.histogram(values, n_bins)
-        model = BayesHistogram(n_bins).fit(values)
+def test_bins_of_continuous_values_are_numpys():
+    for n_bins in (1, 7, 200):
+        counts, edges = np.histogram(x, n_bins)
+        model = BayesHistogram(n_bins).fit(x)
         assert_allclose(model.density_ * np.diff(edges), (counts + 1) / (80 + n_bins))
+
+
+@pytest.mark.parametrize("ends", [None, (1, 5), (0.5, 5.5)])
+def test_rounded_values_get_the_evidence_of_a_distribution_on_their_steps(ends):
+    ratings = np.repeat([1, 2, 3, 4, 5], [3, 1, 4, 9, 6])
+    model = BayesHistogram(3, range=ends).fit(ratings / 10 if ends is None else ratings)
+    step = 0.1 if ends is None else 1
+    assert_allclose(model.bin_edges_, step * np.array([0.5, 2.5, 3.5, 5.5]))
+    evidence = stats.dirichlet_multinomial.logpmf([4, 4, 15], np.ones(3), 23)
+    evidence -= stats.multinomial.logpmf([4, 4, 15], 23, [0.4, 0.2, 0.4]) + 23 * np.log(5 * step)
+    assert model.log_marginal_likelihood_ == pytest.approx(evidence)
+    assert np.exp(model.score_samples(step * np.arange(1, 6))).sum() * step == pytest.approx(1)
 
 
 def test_samples_follow_the_density_which_is_zero_outside():
@@ -115,15 +126,49 @@ def test_bad_input_is_named(params, X, message):
         BayesHistogram(**params).fit(X)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_rounding_does_not_make_a_comb_win(seed):
-    rng = np.random.default_rng(seed)
-    search = WBICSelector(BayesHistogram(), {"n_bins": range(1, 41)})
-    bell = rng.normal(40, 10, 5000)
+SELECTORS = pytest.mark.parametrize("selector", [WBICSelector, SwitchSelector])
 
-    assert search.fit(rng.integers(18, 66, 2000)).best_params_ == {"n_bins": 1}
-    exact, rounded = (search.fit(x).best_params_["n_bins"] for x in (bell, bell.round()))
-    assert abs(rounded - exact) <= 6
+
+def choose(selector, values, most):
+    return selector(BayesHistogram(), {"n_bins": range(1, most + 1)}, random_state=0).fit(values)
+
+
+@SELECTORS
+def test_rounding_does_not_make_a_comb_win(selector):
+    ages = np.random.default_rng(0).integers(18, 66, 1000).astype(float)
+    assert choose(selector, ages, 50).best_params_ == {"n_bins": 1}
+    ages[:5] = 41.5  # imputed
+    assert choose(selector, ages, 50).best_params_ == {"n_bins": 1}
+    assert choose(selector, data("datasets", "faithful").waiting, 100).best_params_ == {"n_bins": 9}
+
+
+@SELECTORS
+def test_bins_finer_than_the_rounding_do_not_share_the_weight(selector):
+    search = choose(selector, np.repeat([1, 2, 3, 4, 5], [80, 10, 60, 20, 130]), 20)
+    assert search.best_params_ == {"n_bins": 5}
+    assert search.model_weights_[4] > 0.95
+
+
+@SELECTORS
+def test_ties_on_edges_are_free_of_sign_units_and_precision(selector):
+    mag = data("datasets", "quakes").mag.to_numpy()[:300]
+    expected = choose(selector, mag, 16).model_weights_
+    for values in (-mag, mag.astype("float32"), (32 - 1.8 * mag).astype("float32")):
+        assert_allclose(choose(selector, values, 16).model_weights_, expected, atol=1e-4)
+
+
+@given(st.lists(st.integers(0, 30), min_size=2), st.integers(1, 40), st.sampled_from([-0.1, 7e5]))
+def test_the_score_of_whole_numbers_follows_their_units(values, n_bins, unit):
+    values = np.array([*values, 3, 3, 4])
+    plain, moved = (BayesHistogram(n_bins).fit(v) for v in (values, unit * (values + 9)))
+    shift = plain.log_marginal_likelihood_ - moved.log_marginal_likelihood_
+    assert shift == pytest.approx(len(values) * np.log(abs(unit)))
+
+
+def test_a_few_uniform_numbers_get_one_bin():
+    search = WBICSelector(BayesHistogram(), {"n_bins": range(1, 41, 2)})
+    draws = np.random.default_rng(0).random((20, 60))
+    assert np.mean([search.fit(row).best_index_ == 0 for row in draws]) >= 0.9
 
 
 @pytest.mark.parametrize(("factor", "shift"), [(1, 0), (1, 10), (10, 0)])

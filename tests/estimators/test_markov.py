@@ -6,8 +6,10 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
+from scipy.special import softmax
 from sklearn.model_selection import GridSearchCV
 
+from benchmarks import simplest_on_noise as noise
 from skwbic import (
     BayesMarkovChain,
     FullData,
@@ -45,6 +47,64 @@ def test_criteria_and_terms_match_counting_by_hand(order):
     assert sorted(map("".join, chain.contexts_)) == sorted(contexts)
 
 
+@pytest.mark.parametrize(
+    ("order", "prior"),
+    [
+        (0, dict.fromkeys([1 / 16, 1 / 4, 1, 4, 16, 64], 1 / 12) | {1e12: 1 / 2}),
+        (1, dict.fromkeys([1 / 16, 1 / 4, 1, 4, 16], 1 / 5)),
+    ],
+)
+def test_a_learned_concentration_averages_over_fixed_ones(order, prior):
+    def chance(pairs):
+        """Of the transitions, by the chain rule at each concentration."""
+        return sum(
+            share * np.prod([probability(pairs[:i], *p, 3, alpha) for i, p in enumerate(pairs)])
+            for alpha, share in prior.items()
+        )
+
+    text = "aabacaabbaacaaabaa"
+    search, pairs = SwitchSelector(BayesMarkovChain(order)).fit(text), transitions(text, order)
+    chain, head = search.best_estimator_, -order * np.log(3)
+    so_far = head + np.log([chance(pairs[: i + 1]) for i in range(len(pairs))])
+    left_out = [chance(pairs) / chance(pairs[:i] + pairs[i + 1 :]) for i in range(len(pairs))]
+    following = [chance([*pairs, ("a" * order, symbol)]) / chance(pairs) for symbol in "abc"]
+    assert_allclose(search.log_predictive_[:, 0].cumsum()[order:], so_far)
+    assert chain.log_marginal_likelihood_ == pytest.approx(so_far[-1])
+    assert chain.criterion("looic").score == pytest.approx(head + np.log(left_out).sum())
+    assert_allclose(chain.predict_proba(text)[-1], following)
+
+    draws = chain.sample_posterior(40_000)["probabilities"]
+    rows = np.array([draws[:, "abc".find(c), "abc".find(symbol)] for c, symbol in pairs])
+    waic = head + np.sum(np.log(rows.mean(axis=1)) - np.log(rows).var(axis=1))
+    assert chain.criterion("waic").score == pytest.approx(waic, abs=0.1)
+
+
+@pytest.mark.parametrize("selector", [WBICSelector, SwitchSelector])
+def test_random_letters_have_no_memory(selector):
+    letters = np.random.default_rng(0).integers(0, 26, 2000)
+    assert selector(BayesMarkovChain(), {"order": range(8)}).fit(letters).best_index_ == 0
+
+
+def test_noise_gets_order_zero_and_true_orders_are_still_found():
+    def mean_shares(simulate, cases):
+        cells = [noise.shares(noise.CHAIN_JUDGES, simulate, *case, repeats=6) for case in cases]
+        return pd.DataFrame(cells).mean()
+
+    sizes = [(2, 50), (6, 50), (26, 500), (100, 50), (100, 2000)]
+    found = mean_shares(noise.independent, [(("equal", *size), 0) for size in sizes])
+    assert found["fixed"] < 0.5 < 0.9 <= min(found["auto"], found["switch"])
+    found = mean_shares(noise.chain, [((k, a, 6, 300), k) for k in (1, 2) for a in (0.2, 1)])
+    assert min(found["auto"], found["switch"]) >= found["fixed"] - 0.05
+
+
+def test_the_prior_falls_with_the_order_unless_one_is_given():
+    search = WBICSelector(BayesMarkovChain(), {"order": range(3)}).fit("abbabaabbbab")
+    scores = search.results_["score"]
+    assert_allclose(search.model_weights_, softmax(scores - np.log([1, 4, 16])))
+    search.set_params(model_prior=[1, 1, 1]).fit("abbabaabbbab")
+    assert_allclose(search.model_weights_, softmax(scores))
+
+
 def test_wbic_is_the_mean_log_likelihood_of_tempered_draws():
     symbols = np.random.default_rng(0).choice([1, 3], 400, p=[0.7, 0.3])
     chain = BayesMarkovChain(2, n_symbols=4).fit(symbols)
@@ -61,7 +121,8 @@ def test_wbic_is_the_mean_log_likelihood_of_tempered_draws():
 @pytest.mark.parametrize("order", [0, 2])
 def test_predictions_on_new_text_with_unseen_symbols_and_contexts(order):
     text, new = TEXT.encode(), b"the zebra had a hat"
-    chain, seen = BayesMarkovChain(order, n_symbols=256).fit(text), transitions(text, order)
+    chain = BayesMarkovChain(order, n_symbols=256, concentration=1).fit(text)
+    seen = transitions(text, order)
     expected = [1 / 256] * order + [probability(seen, *p, 256) for p in transitions(new, order)]
     table = chain.predict_proba(new)
     assert_allclose(np.exp(chain.score_samples(new)), expected)

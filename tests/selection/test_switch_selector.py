@@ -40,7 +40,8 @@ def test_scikit_learn_checks(estimator, check):
 
 
 def test_catch_up_on_dorian_gray(public_file):
-    search = SwitchSelector(BayesMarkovChain(n_symbols=256), {"order": [1, 2]})
+    chain = BayesMarkovChain(n_symbols=256, concentration=1)
+    search = SwitchSelector(chain, {"order": [1, 2]}, model_prior=[1, 1])
     search.fit(public_file("dorian_gray.txt").read_bytes())
     bits = np.r_[search.model_log_loss_[-1], -search.log_marginal_likelihood_] / np.log(2)
     assert_allclose(bits, [1_677_949.607, 1_612_681.036, 1_567_059.579], atol=5e-4, rtol=0)
@@ -168,10 +169,15 @@ def test_too_many_or_too_few_rows_are_refused(cars, weight, message):
         by_degree().fit(*cars, sample_weight=weight)
 
 
-def test_a_chain_that_wins_by_learning_nothing_is_flagged():
-    rolls = np.random.default_rng(0).integers(6, size=600)
-    search = SwitchSelector(BayesMarkovChain(), {"order": [1, 8]}).fit(rolls)
+def test_the_errors_of_the_weights_hold_over_seeds():
+    widths, grid = data("datasets", "treering").value, {"n_bins": [10, 20, 30, 40]}
+    fits = [SwitchSelector(BayesHistogram(), grid, random_state=s).fit(widths) for s in range(12)]
+    weights = np.array([fit.model_weights_ for fit in fits])
+    errors = weights * [fit.results_["score_error"] for fit in fits]
+    assert np.mean(np.abs(weights - weights.mean(axis=0)) < 2 * errors) >= 0.9
+    assert errors.mean() < 0.1
 
-    assert search.best_params_ == {"order": 8}
-    assert "may be an artefact" in search.summary()
-    assert "artefact" not in search.set_params(param_grid={"order": [0, 1]}).fit(rolls).summary()
+
+def test_a_clear_winner_is_not_called_close(cars):
+    search = SwitchSelector(BayesPolyRegressor(), {"degree": [0, 1]}, random_state=0).fit(*cars)
+    assert "close" not in search.summary()

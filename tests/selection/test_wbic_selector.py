@@ -12,9 +12,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from skwbic import (
     BayesCountRegressor,
     BayesCurveRegressor,
-    BayesHistogram,
     BayesLogisticClassifier,
-    BayesMarkovChain,
     BayesPolyRegressor,
     CriterionWarning,
     UndefinedCriterionError,
@@ -261,25 +259,6 @@ def test_functions_and_distributions_in_a_grid_have_readable_names(cars):
     grid = {"func": [ray], "prior": [{"slope": stats.norm(0, scale=5)}]}
     search = WBICSelector(BayesCurveRegressor(None, None), grid, criterion="bic").fit(*cars)
     assert search.results_["name"] == ["func=ray, prior={slope: norm(0, scale=5)}"]
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_a_fair_die_has_no_memory(seed):
-    rolls = np.random.default_rng(seed).integers(0, 6, (1000, 1))
-    search = WBICSelector(BayesMarkovChain(), {"order": range(6)}).fit(rolls)
-
-    assert search.best_params_ == {"order": 0}
-    assert "order=5: Its contexts occur" in search.summary()
-    assert np.isfinite(search.set_params(criterion="bic").fit(rolls).results_["score"]).all()
-
-
-def test_bins_do_not_resolve_the_rounding_of_the_data():
-    minutes = data("datasets", "faithful")[["waiting"]]
-    search = WBICSelector(BayesHistogram(), {"n_bins": range(1, 101)}).fit(minutes)
-
-    assert search.best_params_["n_bins"] < 20
-    finest = search.results_["param_n_bins"][np.isfinite(search.results_["score"])].max()
-    assert finest == np.ptp(minutes.to_numpy()) + 1
 
 
 def test_the_default_grid_does_not_repeat_a_model():
