@@ -114,7 +114,6 @@ class BayesNormalMixture(DensityMixin, BayesEstimator):
             whole(self.n_components, "n_components", minimum=1),
             one_of(self.covariance_type, "covariance_type", COVARIANCE_TYPES),
             self._prior(priors.IndependentMixture),
-            settings.seed,
         )
         return self._keep(table, model, MixtureSampler(model, settings))
 
@@ -162,6 +161,20 @@ class BayesNormalMixture(DensityMixin, BayesEstimator):
         weights = read_per_row(weights, len(scores), "sample_weight", allow_zero=True)
         return float(np.average(scores, weights=weights))
 
+    def bic(self, X: ArrayLike) -> float:
+        """Return BIC on X at the maximum-likelihood fit, as `GaussianMixture` does.
+
+        On the rows of an unweighted fit, this is `bic_`.
+        """
+        return self._penalised("bic", X)
+
+    def aic(self, X: ArrayLike) -> float:
+        """Return AIC on X at the maximum-likelihood fit, as `GaussianMixture` does.
+
+        On the rows of an unweighted fit, this is `aic_`.
+        """
+        return self._penalised("aic", X)
+
     def sample(self, n_samples: int = 1, *, random_state: Any = None) -> tuple[Array, Array]:
         """Draw new rows from the density of `score_samples`.
 
@@ -187,6 +200,11 @@ class BayesNormalMixture(DensityMixin, BayesEstimator):
         model = self._analysis.model
         assert isinstance(model, NormalMixture)
         return model
+
+    def _penalised(self, name: str, X: ArrayLike) -> float:
+        scores = self._model.fitted_log_density(self._read_new(X))
+        charge = np.log(len(scores)) if name == "bic" else 2
+        return float(charge * self._model.n_parameters - 2 * scores.sum())
 
     def _mode(self, name: str) -> Array:
         return self._model.describe(self._model.mode[0])[name][0]

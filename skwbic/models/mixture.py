@@ -10,13 +10,13 @@ from scipy.optimize import linear_sum_assignment
 from skwbic import priors
 from skwbic.exceptions import UndefinedCriterionError
 from skwbic.models.base import Array, Evaluation, Maximum, Model
-from skwbic.models.mixture_em import maximum_log_likelihood, partitions, posterior_mode
+from skwbic.models.mixture_em import best_fit, partitions, posterior_mode
 from skwbic.models.mixture_families import Normal
 from skwbic.models.mixture_frame import Frame
 from skwbic.models.mixture_likelihood import Components, Layout, Rows
 from skwbic.models.mixture_predictive import MixturePredictive
 from skwbic.models.mixture_prior import MixturePrior
-from skwbic.models.rows import merge_repeats
+from skwbic.models.rows import blocks, merge_repeats
 
 MAX_COMPONENTS = 200
 MAX_NUMBERS = 250_000
@@ -40,13 +40,12 @@ class NormalMixture(Model):
         n_components: int,
         covariance_type: str,
         prior: priors.HierarchicalMixture | priors.IndependentMixture,
-        seed: int,
     ) -> None:
         _check_size(Layout.of(covariance_type, n_components, X.shape[1]))
-        self.X, self.weights, self.covariance_type, self.seed = X, weights, covariance_type, seed
+        self.X, self.weights, self.covariance_type = X, weights, covariance_type
         distinct, counts = merge_repeats(X, weights)
         self.frame = Frame(distinct, counts, covariance_type, n_components)
-        self.rows = Rows(self.frame.enter(distinct), counts)
+        self.rows = Rows(self.frame.enter(distinct), counts, self.frame.rounding)
         self.prior = MixturePrior(prior, self.frame)
         self.layout = self.frame.layout
         self.n_dim, self.n_parameters = self.layout.n_dim, self.layout.n_parameters
@@ -64,13 +63,18 @@ class NormalMixture(Model):
         return Evaluation(log_density, log_likelihood, beta * totals)
 
     def maximum(self) -> Maximum:
-        if self._highest == -np.inf:
+        return Maximum(float(self.fitted_log_density(self.X) @ self.weights), self.n_parameters)
+
+    def fitted_log_density(self, X: Array) -> Array:
+        """Return the log-likelihood of each row of X, at the maximum for the model's own rows."""
+        if self._best_fit is None:
             raise UndefinedCriterionError(
                 f"The likelihood of {self.layout.n_components} component(s) has no proper maximum: "
                 "from every start, a component collapsed onto tied or too few rows. Use fewer "
                 "components, a simpler covariance_type, or 'log_marginal_likelihood'."
             )
-        return Maximum(self._highest + self._log_jacobian, self.n_parameters)
+        parts = blocks(len(X), self.n_dim)
+        return np.concatenate([self._log_density(self._best_fit, X[rows])[0] for rows in parts])
 
     def check_posterior(self, beta: float) -> None:
         if self.n_parameters > MAX_SAMPLED:
@@ -107,15 +111,18 @@ class NormalMixture(Model):
         return MixturePredictive(self.prior, mode, self.layout.statistics(totals))
 
     def pointwise_log_likelihood(self, theta: Array, rows: slice) -> Array:
-        features = Normal.features(self.frame.enter(self.X[rows]))
-        log_joint = self.layout.unpack(theta).coefficients() @ features.T
+        return self._log_density(self.layout.unpack(theta), self.X[rows])
+
+    def _log_density(self, components: Components, X: Array) -> Array:
+        features = Normal.features(self.frame.enter(X))
+        log_joint = components.coefficients(self.frame.rounding) @ features.T
         return np.logaddexp.reduce(log_joint, axis=1) + self.frame.log_jacobian
 
     def parameters(self, theta: Array) -> dict[str, Array]:
         """Name the draws, each relabelled to give its components the rows that the mode's have."""
         components = self.layout.unpack(theta)
         totals = self.mode[1].reshape(self.layout.n_components, -1)
-        fits = totals @ components.coefficients().swapaxes(1, 2)
+        fits = totals @ components.coefficients(self.frame.rounding).swapaxes(1, 2)
         orders = [linear_sum_assignment(fit, maximize=True)[1] for fit in fits]
         return self.describe(_relabel(components, np.array(orders)))
 
@@ -135,15 +142,19 @@ class NormalMixture(Model):
         }
 
     @cached_property
-    def _highest(self) -> float:
-        return maximum_log_likelihood(self.rows, self.prior, self._starts(64))
+    def _best_fit(self) -> Components | None:
+        fits = (best_fit(self.rows, self.prior, self._starts(most)) for most in (64, 512))
+        return next(filter(None, fits), None)
 
     def _starts(self, most: int) -> Array:
-        """Return starts for EM: `most` on small data, and a quarter of that on the largest."""
+        """Return starts for EM: `most` on small data, and a quarter of that on the largest.
+
+        They depend on the data alone, so that no maximum moves with `random_state`.
+        """
         size = self.layout.n_components
         n_starts = np.clip(EM_WORK / (self.n_dim * (len(self.rows.x) + 100)), most / 4, most)
         sizes = np.full(int(n_starts) if size > 1 else 1, size)
-        return partitions(self.rows, self.frame.spread, sizes, np.random.default_rng(self.seed))
+        return partitions(self.rows, self.frame.spread, sizes, np.random.default_rng(0))
 
 
 def _relabel(components: Components, orders: Array) -> Components:

@@ -2,22 +2,32 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
 from skwbic.models.base import Array
 from skwbic.models.mixture_families import Normal, flat, inverse, log_det
-from skwbic.models.mixture_likelihood import Components, Layout, Rows
+from skwbic.models.mixture_likelihood import Components, Rows
 from skwbic.models.mixture_prior import MixturePrior
 from skwbic.models.rows import blocks
 
 COLLAPSED = 1e-12
 """A variance below this share of the total is that of tied rows."""
+THIN = 0.01
+"""The same for the fewest rows that span a block, which lie as near to a plane as chance has it."""
 LIKELIHOOD_GAIN, MODE_GAIN = 1e-8, 1e-7
 """The rise in a step, in nats a row, at which EM has converged."""
 MAX_STEPS = 1000
 HORIZON = 100
 """A start is given up once this many more steps like its last would not catch up with the best."""
+SAME_PEAK = 0.05
+"""The nats within which two heights are taken for one peak."""
+
+Peak: TypeAlias = tuple[float, Components, Array]
+"""A height, its mixture and its sums of features."""
+Step: TypeAlias = Callable[[Array, Components], tuple[Components, Array]]
+"""An M-step, which also gives what the objective adds to log L."""
 
 
 def partitions(rows: Rows, spread: Array, sizes: Array, rng: np.random.Generator) -> Array:
@@ -75,12 +85,12 @@ def posterior_mode(rows: Rows, prior: MixturePrior, starts: Array) -> tuple[Comp
         marginal = prior.log_pdf(new) - prior.typical_given(new.precisions).log_pdf(new.typical)
         return new, marginal + new.log_weights.sum(axis=1) + volume
 
-    _, mode, totals = _climb(rows, starts, first_guess(prior, starts), step, MODE_GAIN)
+    _, mode, totals = _search(rows, starts, first_guess(prior, starts), step, MODE_GAIN)
     return mode, totals
 
 
-def maximum_log_likelihood(rows: Rows, prior: MixturePrior, starts: Array) -> float:
-    """Return log L at the best maximum that has not collapsed, or -inf if there is none.
+def best_fit(rows: Rows, prior: MixturePrior, starts: Array) -> Components | None:
+    """Return the best maximum of the likelihood that has not collapsed, if there is one.
 
     The prior serves only to steer half of the starts clear of collapse in their first steps.
     """
@@ -89,37 +99,60 @@ def maximum_log_likelihood(rows: Rows, prior: MixturePrior, starts: Array) -> fl
         steered = rows.expect(guesses)[1]
         guesses = posterior_step(prior, steered, guesses.precisions)
     starts = np.where(np.arange(len(starts))[:, None] % 2, starts, steered)
-    step = partial(_likelihood_step, prior.layout)
-    return _climb(rows, starts, guesses, step, LIKELIHOOD_GAIN)[0]
+    # Components that start nearly alike do no worse than one.
+    parts = starts.reshape(len(starts), prior.layout.n_components, -1)
+    starts[1::8] = flat(parts + parts.mean(axis=1, keepdims=True), 2)[1::8] / 2
+    step = partial(_likelihood_step, prior)
+    height, fit, _ = _search(rows, starts, guesses, step, LIKELIHOOD_GAIN)
+    return fit if height > -np.inf else None
 
 
-def _likelihood_step(layout: Layout, totals: Array, last: Components) -> tuple[Components, Array]:
+def _likelihood_step(
+    prior: MixturePrior, totals: Array, last: Components
+) -> tuple[Components, Array]:
     """Return the M-step without a prior, and -inf for the mixtures that collapse in it."""
+    layout = prior.layout
     statistics = layout.statistics(totals)
     means, counts = statistics.centres(), layout.pooled_counts(statistics.counts)
     covariances = layout.pool(statistics.scatter(means)) / (counts[..., None, None] + 1e-300)
-    is_proper = flat(np.linalg.eigvalsh(covariances), 3).min(axis=1) > COLLAPSED
-    if layout.n_components > 1:
-        # The fewest rows that span a block can lie as near to a plane as chance has it.
-        is_proper &= flat(counts, 2).min(axis=1) > layout.size + 1.5
+    covariances += prior.rounding.padding(covariances + COLLAPSED / 2 * np.eye(layout.size))
+    is_few = (counts <= layout.size + 1.5) & (layout.n_components > 1)
+    least = np.where(is_few, THIN, COLLAPSED)
+    is_proper = flat(np.linalg.eigvalsh(covariances)[..., 0] > least, 2).all(axis=1)
     covariances[~is_proper] = np.eye(layout.size)
     weights = statistics.counts / statistics.counts.sum(axis=1, keepdims=True)
     new = Components(np.log(weights + 1e-300), means, inverse(covariances), last.typical)
     return new, np.where(is_proper, 0.0, -np.inf)
 
 
-def _climb(
-    rows: Rows,
-    totals: Array,
-    current: Components,
-    step: Callable[[Array, Components], tuple[Components, Array]],
-    least_gain: float,
-) -> tuple[float, Components, Array]:
-    """Run EM from each row of `totals`; return the best height, its mixture and its sums.
+def _search(rows: Rows, totals: Array, current: Components, step: Step, least_gain: float) -> Peak:
+    """Climb from each row of `totals`, then from rearrangements of the best while they gain."""
+    best = _climb(rows, totals, current, step, least_gain, (-np.inf, current.take([0]), totals[:1]))
+    rng, is_gaining = np.random.default_rng(0), len(totals) > 1
+    while is_gaining:
+        last, current = best[0], _rearranged(best[1], len(totals) // 2, rng)
+        best = _climb(rows, rows.expect(current)[1], current, step, least_gain, best)
+        is_gaining = best[0] > last + SAME_PEAK
+    return best
 
-    `step` is the M-step, and also gives what the objective adds to log L.
-    """
-    best = -np.inf, current.take([0]), totals[:1]
+
+def _rearranged(one: Components, size: int, rng: np.random.Generator) -> Components:
+    """Return copies of `one`, each with a component taken away and another split in two."""
+    copies, each = one.take(np.zeros(size, int)), np.arange(size)
+    log_weights, means, precisions, _ = copies
+    gone, split = np.argsort(rng.random(log_weights.shape), axis=1)[:, :2].T
+    if precisions.shape[1] > 1:
+        precisions[each, gone] = precisions[each, split]
+    drawn = Normal(means, precisions).draw(rng)[each, split]
+    means[each, gone], means[each, split] = drawn, (3 * means[each, split] - drawn) / 2
+    log_weights[each, gone] = log_weights[each, split] - np.log(3)
+    return copies
+
+
+def _climb(
+    rows: Rows, totals: Array, current: Components, step: Step, least_gain: float, best: Peak
+) -> Peak:
+    """Run EM from each row of `totals`, and return the highest peak, which may still be `best`."""
     heights = np.full(len(totals), -np.inf)
     for steps_left in range(MAX_STEPS, -1, -1):
         current, bonus = step(totals, current)

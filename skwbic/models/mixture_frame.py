@@ -5,6 +5,8 @@ import numpy as np
 from skwbic.models.base import Array
 from skwbic.models.mixture_families import flat, inverse, log_det, times
 from skwbic.models.mixture_likelihood import Layout
+from skwbic.models.mixture_rounding import Rounding
+from skwbic.models.rounding import rounding_step
 
 DEPENDENT = 1e-13
 """A column is a linear function of others if they leave less than this share of its variance."""
@@ -27,6 +29,7 @@ class Frame:
         What turns a log density in the frame into one in the units of X.
     resolution : ndarray of shape (blocks, size)
         The square of the usual gap between neighbouring values, along each axis.
+    rounding : Rounding
     spread : ndarray of shape (blocks, size)
         The length of each axis, in standard deviations of the columns.
     """
@@ -53,6 +56,8 @@ class Frame:
         turn = axes.swapaxes(1, 2) / self.spread[..., None]
         self.resolution = np.clip(times(np.square(turn), np.square(gaps)), FINEST, 1.0)
         self.matrix = turn / sd.reshape(shape)[:, None, :]
+        steps = np.reshape([_step(column, weights) for column in X[:, self.kept].T], shape)
+        self.rounding = Rounding(self.matrix.swapaxes(1, 2) * steps[..., None])
         self._back = inverse(turn) * sd.reshape(shape)[..., None]
         self.log_jacobian = float(log_det(turn).sum() - np.log(sd).sum())
 
@@ -89,6 +94,13 @@ def _root_mean_square(values: Array, shares: Array) -> Array:
     """Return that of each column, without overflow in huge units or underflow in tiny ones."""
     largest = np.maximum(np.abs(values).max(axis=0), np.finfo(float).tiny)
     return largest * np.sqrt(shares @ np.square(values / largest))
+
+
+def _step(column: Array, weights: Array) -> float:
+    """Return the rounding step or, for ties on no lattice such as logarithms, the usual gap."""
+    values = np.unique(column)
+    is_tied = 1 < len(values) < weights.sum() / 2
+    return rounding_step(column, weights) or (np.median(np.diff(values)) if is_tied else 0.0)
 
 
 def _usual_gap(column: Array) -> float:

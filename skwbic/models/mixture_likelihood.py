@@ -8,6 +8,7 @@ import numpy as np
 
 from skwbic.models.base import Array, Random
 from skwbic.models.mixture_families import Normal, outer, triangle
+from skwbic.models.mixture_rounding import Rounding
 from skwbic.models.rows import BLOCK_SIZE, blocks
 
 COVARIANCE_TYPES = ("full", "tied", "diag", "spherical")
@@ -32,10 +33,10 @@ class Components(NamedTuple):
         """Return one row of coordinates for each mixture."""
         return np.hstack([part.reshape(len(part), -1) for part in self])
 
-    def coefficients(self) -> Array:
+    def coefficients(self, rounding: Rounding) -> Array:
         """Return what turns the features of a row into log(weight x density) of each component."""
         coefficients = Normal(self.means, self.precisions).coefficients()
-        coefficients[..., 0] += self.log_weights
+        coefficients[..., 0] += self.log_weights - rounding.charge(self.precisions)
         return coefficients
 
 
@@ -127,10 +128,11 @@ class Rows(NamedTuple):
 
     x: Array
     weights: Array
+    rounding: Rounding
 
     def expect(self, components: Components) -> tuple[Array, Array]:
         """Return log L, and the sums of features weighted by responsibilities: EM's E-step."""
-        coefficients = components.coefficients()
+        coefficients = components.coefficients(self.rounding)
         log_likelihood, totals = np.zeros(len(coefficients)), np.zeros_like(coefficients)
         for batch, weights, features, log_density, shares in self._tiles(coefficients):
             log_likelihood[batch] += log_density @ weights
@@ -139,7 +141,7 @@ class Rows(NamedTuple):
 
     def overlap(self, components: Components) -> Array:
         """Return the chance that a component loses a row on reassignment; 0 if it has none."""
-        coefficients = components.coefficients()
+        coefficients = components.coefficients(self.rounding)
         counts, kept = np.zeros((2, *coefficients.shape[:2]))
         for batch, weights, _, _, shares in self._tiles(coefficients):
             counts[batch] += (shares @ weights).T
@@ -148,7 +150,7 @@ class Rows(NamedTuple):
 
     def assign(self, components: Components, random: Random) -> Array:
         """Give each row whole to a component drawn by its responsibilities; return the sums."""
-        coefficients = components.coefficients()
+        coefficients = components.coefficients(self.rounding)
         totals = np.zeros_like(coefficients)
         for batch, _, features, _, shares in self._tiles(coefficients):
             level, passed = random.random(shares.shape[1:]), np.zeros(shares.shape[1:], dtype=bool)
@@ -161,7 +163,7 @@ class Rows(NamedTuple):
 
     def jitter(self, components: Components, rng: np.random.Generator) -> Array:
         """Return noise that has the covariance of the sums under random assignments of the rows."""
-        coefficients = components.coefficients()
+        coefficients = components.coefficients(self.rounding)
         totals = np.zeros_like(coefficients)
         for batch, weights, features, _, shares in self._tiles(coefficients):
             bits = np.unpackbits(rng.integers(256, size=shares.size // 8 + 1, dtype=np.uint8))

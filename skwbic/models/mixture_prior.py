@@ -33,6 +33,7 @@ class MixturePrior:
         self, prior: priors.HierarchicalMixture | priors.IndependentMixture, frame: Frame
     ) -> None:
         self.layout = layout = frame.layout
+        self.rounding = frame.rounding
         self.concentration = positive(prior.concentration, "The prior's concentration")
         # A wide prior charges each component in every column, so it narrows as they grow many.
         scale = 1.5 + 4 / (layout.n_blocks * layout.size) if prior.scale is None else prior.scale
@@ -89,7 +90,15 @@ class MixturePrior:
         return Normal(times(inverse(precision), pull), precision)
 
     def precisions_given(self, statistics: Statistics, means: Array, typical: Array) -> Wishart:
-        """Return the posterior of the precisions at these means."""
+        """Return `unrounded`, moved to where the charge for rounding puts its peak."""
+        dof, scatter = self.unrounded(statistics, means, typical)
+        counts = self.layout.pooled_counts(statistics.counts)[..., None, None]
+        return Wishart(
+            dof, scatter + counts * self.rounding.padding(scatter / dof[..., None, None])
+        )
+
+    def unrounded(self, statistics: Statistics, means: Array, typical: Array) -> Wishart:
+        """Return the posterior of the precisions at these means, had nothing been rounded."""
         return Wishart(
             self.dof + self.layout.pooled_counts(statistics.counts),
             self.precision(typical).scatter + self.layout.pool(statistics.scatter(means)),

@@ -125,8 +125,8 @@ class Chains:
 
 def _local_moves(model: NormalMixture, beta: float) -> list[ArrayMove]:
     """Return two moves: Gibbs sampling, where it is exact and repeated rows can be counted out."""
-    x, weights = model.rows
+    x, weights, rounding = model.rows
     if beta == 1 and np.all(weights % 1 == 0) and model.n < 4 * max(len(x), 2500):
         each = np.repeat(x, weights.astype(int), axis=0)
-        return [GibbsMove(model.prior, Rows(each, np.ones(len(each))), n_sweeps=4)] * 2
+        return [GibbsMove(model.prior, Rows(each, np.ones(len(each)), rounding), n_sweeps=4)] * 2
     return [ConjugateMove(model.prior, part) for part in ("means", "precisions")]

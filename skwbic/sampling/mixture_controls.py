@@ -93,7 +93,10 @@ def _precision_fields(prior: MixturePrior, at: Components, statistics: Statistic
     precisions, size = at.precisions, prior.layout.size
     posterior = prior.precisions_given(statistics, at.means, at.typical)
     dof, scatter = posterior.dof[..., None, None], posterior.scatter
-    gradient = ((dof - size - 1) * inverse(precisions) - scatter) / 2
+    charged = prior.layout.pooled_counts(statistics.counts)[..., None, None]
+    pull = prior.unrounded(statistics, at.means, at.typical).scatter
+    pull = pull + charged * prior.rounding.slope(precisions)
+    gradient = ((dof - size - 1) * inverse(precisions) - pull) / 2
     own = prior.precision(at.typical).scatter
     counts = statistics.counts[..., None, None]
     miss = statistics.sums - counts * at.means

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from skwbic.models.base import Array
-from skwbic.models.mixture_families import Family, log_pdf
-from skwbic.models.mixture_likelihood import Components, Rows
+from skwbic.models.base import Array, Random
+from skwbic.models.mixture_families import Family, flat, log_pdf
+from skwbic.models.mixture_likelihood import Components, Rows, Statistics
 from skwbic.models.mixture_prior import MixturePrior
 from skwbic.sampling.ensemble import GRADIENT, LOG_DENSITY, ArrayMove, Walkers
 from skwbic.sampling.mixture_anchors import Anchors
@@ -79,11 +79,26 @@ class GibbsMove(ArrayMove):
             statistics = prior.layout.statistics(self.rows.assign(components, rng))
             means = prior.means_given(statistics, components.precisions).draw(rng)
             typical = prior.typical_given(components.precisions).draw(rng)
-            precisions = prior.precisions_given(statistics, means, typical).draw(rng)
+            precisions = self._precisions(statistics, means, typical, components.precisions, rng)
             weights = prior.weights_given(statistics).draw(rng)
             components = Components(weights, means, precisions, typical)
         records = density(coords := components.pack())
         return Walkers(coords, records), np.where(records[:, LOG_DENSITY] > -np.inf, 0.0, -np.inf)
+
+    def _precisions(
+        self, statistics: Statistics, means: Array, typical: Array, old: Array, rng: Random
+    ) -> Array:
+        """Redraw each component's, with Metropolis's correction for the charge for rounding."""
+        prior = self.prior
+        proposal = prior.precisions_given(statistics, means, typical)
+        added = proposal.scatter - prior.unrounded(statistics, means, typical).scatter
+        new, counts = proposal.draw(rng), statistics.counts
+        charges = counts * (prior.rounding.charge(new) - prior.rounding.charge(old))
+        if prior.layout.shares_components:
+            charges = charges.sum(axis=1, keepdims=True)
+        log_ratio = flat(added * (new - old), 3).sum(axis=-1) / 2 - charges
+        accepted = -rng.standard_exponential(log_ratio.shape) <= log_ratio
+        return np.where(accepted[..., None, None, None], new, old)
 
 
 class JumpMove(ArrayMove):

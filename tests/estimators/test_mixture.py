@@ -106,18 +106,92 @@ def test_bic_never_comes_from_a_component_flat_on_ties():
 
     search = WBICSelector(BayesNormalMixture(), grid, criterion="bic", random_state=0).fit(petals)
 
-    bic = search.results_["bic"]
-    assert bic[:2] == pytest.approx([570.64, 364.58], abs=0.005)
-    assert 340 < min(bic) == bic[2] <= 353.46
+    stock = GaussianMixture(tol=1e-9, reg_covar=0, max_iter=1000, init_params="random")
+    stock.set_params(random_state=0)
+    expected = [stock.set_params(n_components=k).fit(petals).bic(petals) for k in (1, 2, 3)]
+    assert search.results_["bic"][:3] == pytest.approx(expected, abs=0.01)
+    assert search.best_params_ == {"n_components": 3}
+
+
+def test_the_maximum_ignores_the_seed_and_rises_with_the_components():
+    iris = data("datasets", "iris").iloc[:, 1:5]
+
+    fits = [fit(iris, size) for size in range(1, 7)]
+    other = fit(iris, 6, random_state=1)
+
+    assert (other.bic_, other.means_.tolist()) == (fits[5].bic_, fits[5].means_.tolist())
+    assert [each.bic_ for each in fits[:3]] == pytest.approx([829.98, 574.02, 580.84], abs=0.005)
+    assert np.all(np.diff([each.aic_ for each in fits]) < 2 * 15)
+    stock = [GaussianMixture(6, random_state=seed).fit(iris).bic(iris) for seed in range(8)]
+    assert other.bic_ < np.median(stock)
+
+
+def test_bic_and_aic_of_other_rows_match_gaussian_mixture(faithful):
+    seen, new = faithful[:200], faithful[200:]
+    stock = GaussianMixture(2, tol=1e-12, reg_covar=0, random_state=0).fit(seen)
+
+    model = fit(seen, 2)
+
+    assert (model.bic(new), model.aic(new)) == pytest.approx((stock.bic(new), stock.aic(new)))
+    assert (model.bic(seen), model.aic(seen)) == pytest.approx((model.bic_, model.aic_))
+
+
+def choice(X, criterion, kind="full", most=3):
+    model = BayesNormalMixture(1, kind, tol=0.5, n_walkers=32)
+    grid = {"n_components": range(1, most + 1)}
+    search = WBICSelector(model, grid, criterion=criterion, random_state=0)
+    return search.fit(X).best_params_["n_components"]
+
+
+@pytest.mark.parametrize("criterion", ["auto", "wbic", "bic"])
+def test_one_rounded_normal_is_one_component(criterion):
+    X = np.round(np.random.default_rng(0).normal(size=(500, 1)))
+
+    assert choice(X, criterion, most=4) == 1
+
+
+def test_even_aic_seldom_splits_one_rounded_normal():
+    samples = np.round(np.random.default_rng(0).normal(size=(10, 500, 1)))
+
+    assert sum(choice(X, "aic") == 1 for X in samples) >= 9
+
+
+@pytest.mark.parametrize(
+    ("step", "n", "correlation", "kind"),
+    [(0.5, 2000, 0.98, "full"), (1.4, 20_000, 0.5, "tied"), (2, 20_000, 0, "diag")],
+)
+def test_rounded_columns_in_odd_units_are_one_component(step, n, correlation, kind):
+    covariance = [[1, correlation], [correlation, 1]]
+    X = np.random.default_rng(0).multivariate_normal([0.3, 0], covariance, n)
+
+    X = (np.round(X / step) * [2.54, -1e-3] + [100, 0]).astype("float32")
+
+    assert choice(X, "bic", kind) == 1
+
+
+@pytest.mark.parametrize(("step", "distance"), [(1, 3), (2, 5)])
+def test_rounding_does_not_hide_two_clusters(step, distance):
+    X = np.random.default_rng(0).normal(np.repeat([0, distance], 250))[:, None]
+
+    assert choice(np.round(X / step), "auto") == 2
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 5])
+def test_no_fit_to_ratings_beats_their_own_frequencies(size):
+    counts = np.array([400, 30, 900, 50, 600])
+
+    model = fit(np.arange(5.0)[:, None], size, sample_weight=counts)
+
+    assert 3 * size - 1 - model.aic_ / 2 < counts @ np.log(counts / counts.sum())
 
 
 def test_bic_is_undefined_where_every_maximum_collapses():
-    model = fit(np.repeat([[0.0], [1.0]], 20, axis=0), 2)
+    model = fit(np.r_[np.zeros(20), np.random.default_rng(0).normal(50, 1, 30)][:, None], 2)
 
     with pytest.raises(UndefinedCriterionError, match="collapsed onto tied"):
         model.criterion("bic")
     assert np.isfinite(model.log_marginal_likelihood_)
-    assert model.predict([[0], [1]]).tolist() == [0, 1]
+    assert model.predict([[0], [50]]).tolist() == [0, 1]
 
 
 @pytest.mark.parametrize("kind", TYPES)

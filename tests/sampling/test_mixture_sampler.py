@@ -14,7 +14,9 @@ from skwbic.sampling.mixture_chains import Chains
 from skwbic.sampling.mixture_controls import mixture_controls
 
 TYPES = ["full", "tied", "diag", "spherical"]
-X = np.array([[-1.5, 0.2], [-1.0, -0.9], [0.1, 0.4], [1.9, 1.2], [2.4, 2.0]])
+X = np.array([[-1.5, 0], [-1.0, -2], [0.1, 0], [1.9, 2], [2.4, 2]])
+STEP = 2
+"""To which the second column is rounded."""
 PRIOR = priors.IndependentMixture(0.5, 1.5, 3, 3, concentration=0.8)
 
 
@@ -30,6 +32,7 @@ def log_likelihood_of_prior_draws(kind, weights, size=100_000):
     offsets = X - rng.normal(0.5, 1.5, (size, 3, 1, 2))
     densities = np.exp(-np.sum(offsets @ precisions * offsets, axis=-1) / 2)
     heights = rng.dirichlet([0.8] * 3, size) * np.sqrt(np.linalg.det(precisions)) / (2 * np.pi)
+    heights *= np.exp(-np.maximum(STEP**2 * precisions[..., 1, 1] - 2, 0) / 24)
     return np.log(np.einsum("dk,dkn->dn", heights, densities) + 1e-300) @ weights
 
 
@@ -44,7 +47,7 @@ def measure(model, quantity, beta, tol):
     [*((kind, [1.0, 1, 2, 1, 1]) for kind in TYPES), ("full", [0.5, 1.3, 2, 1, 0.7])],
 )
 def test_estimates_match_brute_force_over_the_prior(kind, weights):
-    model = NormalMixture(X, np.array(weights), 3, kind, PRIOR, 0)
+    model = NormalMixture(X, np.array(weights), 3, kind, PRIOR)
     values = log_likelihood_of_prior_draws(kind, weights)
 
     evidence = measure(model, Quantity.LOG_EVIDENCE, 1.0, 0.03)
@@ -57,7 +60,7 @@ def test_estimates_match_brute_force_over_the_prior(kind, weights):
 
 @pytest.mark.parametrize("kind", TYPES)
 def test_the_default_prior_integrates_to_one(kind):
-    model = NormalMixture(X, np.ones(5), 2, kind, priors.HierarchicalMixture(), 0)
+    model = NormalMixture(X, np.ones(5), 2, kind, priors.HierarchicalMixture())
 
     found = measure(model, Quantity.LOG_EVIDENCE, 1e-9, 0.03)
 
@@ -65,7 +68,7 @@ def test_the_default_prior_integrates_to_one(kind):
 
 
 def test_the_ladder_from_a_sparse_prior_gives_the_same_evidence(monkeypatch):
-    model = NormalMixture(X, np.ones(5), 3, "full", PRIOR, 0)
+    model = NormalMixture(X, np.ones(5), 3, "full", PRIOR)
     direct = measure(model, Quantity.LOG_EVIDENCE, 1.0, 0.03)
     sampler = MixtureSampler(model, Settings(tol=0.05))
     top = Chains(model, 1.0, 128, np.random.default_rng(0))
@@ -79,7 +82,8 @@ def test_the_ladder_from_a_sparse_prior_gives_the_same_evidence(monkeypatch):
 def sample_controls(distance, kind):
     rng = np.random.default_rng(0)
     points = rng.normal(size=(300, 2)) + distance * (np.arange(300) % 2)[:, None]
-    model = NormalMixture(points, np.full(300, 2.0), 2, kind, priors.HierarchicalMixture(), 0)
+    points[:, 1] = 1.6 * np.round(points[:, 1] / 1.6) if distance < 5 else points[:, 1]
+    model = NormalMixture(points, np.full(300, 2.0), 2, kind, priors.HierarchicalMixture())
     chains = Chains(model, 0.3, 128, rng)
     chains.sweep(4)
     steps = [chains.sweep() for _ in range(6)]
