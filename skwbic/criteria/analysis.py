@@ -1,18 +1,21 @@
 """A model with its sampler: computes each criterion on first request, and keeps it."""
 
 import warnings
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from skwbic.criteria.pointwise import Pointwise, pointwise_scores
+from skwbic.criteria.pointwise import Pointwise, PointwiseRun
 from skwbic.criteria.table import FACTORS, POINTWISE, Estimate, as_estimate
 from skwbic.criteria.threads import one_blas_thread
 from skwbic.exceptions import CriterionWarning, UndefinedCriterionError
-from skwbic.models.base import Array, Model
+from skwbic.models.base import Array, ExactPointwise, Model
 from skwbic.models.checks import one_of
-from skwbic.sampling.base import Measurement, Quantity, Sampler
+from skwbic.sampling.base import Sampler
+from skwbic.sampling.measurement import Measurement, Quantity
+from skwbic.sampling.run import TO_TOL, Goal, Refinement
 
 POSTERIOR_DRAWS = 2000
 """The draws behind predictions that have no closed form."""
@@ -26,56 +29,85 @@ class Analysis:
         self.sampler = sampler
         self._measured: dict[str, Measurement] = {}
         self._pointwise: dict[str, Pointwise] = {}
+        self._summaries: dict[str, Array] = {}
+        self._paused: dict[str, Refinement[PointwiseRun]] = {}
 
     def estimate(self, name: str) -> Estimate:
         """Return a criterion, with a warning if its sampling fell short."""
         found = self.measure(name)
         if name == "wbic" and (limit := wbic_limit(self.model)):
             warnings.warn(f"{limit} Use 'log_marginal_likelihood'.", CriterionWarning, stacklevel=3)
-        if found.warning:
-            warnings.warn(f"{name}: {found.warning}", ConvergenceWarning, stacklevel=3)
-        return as_estimate(name, found.value, found.error)
+        if found.notes:
+            warnings.warn(f"{name}: {found.note}", ConvergenceWarning, stacklevel=3)
+        return as_estimate(name, found)
 
-    def measure(self, name: str, floor: float = -np.inf) -> Measurement:
-        """Return a criterion's score, giving up early once it is surely below `floor`."""
+    def measure(self, name: str, goal: Goal = TO_TOL) -> Measurement:
+        """Return a criterion's score, refined to `tol` unless the `goal` is met before."""
         if one_of(name, "criterion", FACTORS) in self._measured:
             return self._measured[name]
+        self.model.check(name)
         with one_blas_thread():
-            found = self._compute(name, floor)
-        if found.warning is None or not found.is_below(floor):
+            charge = self.model.charge(name)
+            found = self._compute(name, goal._replace(floor=goal.floor + charge))
+        found = found._replace(value=found.value - charge)
+        if not found.is_pending and self.model.is_approximate(name):
+            found = found._replace(status="approximate")
+        if not (found.is_pending and goal.is_met(found)):
             self._measured[name] = found
+            self._paused.pop(name, None)
         return found
 
-    def pointwise(self, name: str, floor: float = -np.inf) -> Pointwise:
-        """Return each row's part of "looic" or "waic"; rough ones serve below `floor`."""
-        known = self._pointwise.get(name)
-        if known is None or (known.is_rough and not known.total.is_below(floor)):
-            self.model.check_posterior(1.0)
-            self._pointwise[name] = pointwise_scores(name, self.model, self.sampler, floor)
+    def pointwise(self, name: str, goal: Goal = TO_TOL) -> Pointwise:
+        """Return each row's part of "looic" or "waic", as far as it has been sampled."""
+        self.measure(name, goal)
         return self._pointwise[name]
+
+    def _sum_over_rows(self, name: str, goal: Goal) -> Measurement:
+        model, settings = self.model, self.sampler.settings
+        model.check_posterior(1.0)
+        if isinstance(model, ExactPointwise):
+            scores = model.leave_one_out() if name == "looic" else model.waic_terms()
+            self._pointwise[name] = Pointwise(Measurement(float(scores @ model.weights)), scores)
+            return self._pointwise[name].total
+        source, doubt = self.sampler.source(1.0)
+        if name not in self._paused:
+            self._paused[name] = Refinement(PointwiseRun(name, model, source, settings), settings)
+        refinement = self._paused[name]
+        found = refinement.measure(Quantity.PREDICTIVE, goal)
+        self._pointwise[name] = refinement.run.latest
+        return found.noted(doubt, "unmixed")
 
     @cached_property
     def posterior(self) -> Array:
         """Draws from the posterior at beta = 1, for predictions."""
         return self.draw(POSTERIOR_DRAWS, 1.0, self.sampler.settings.rng(101))
 
+    def of_posterior(self, summary: Callable[[Array], Array]) -> Array:
+        """Return `summary(posterior)`, computed once."""
+        if summary.__name__ not in self._summaries:
+            self._summaries[summary.__name__] = summary(self.posterior)
+        return self._summaries[summary.__name__]
+
     def draw(self, size: int, beta: float, rng: np.random.Generator) -> Array:
         """Return draws from prior x L**beta."""
         self.model.check_posterior(beta)
         with one_blas_thread():
-            return self.sampler.draw(size, beta, rng)
+            source, doubt = self.sampler.source(beta)
+            if doubt:
+                warnings.warn(f"Posterior draws: {doubt}", ConvergenceWarning, stacklevel=3)
+            return source(size, rng)
 
-    def _compute(self, name: str, floor: float) -> Measurement:
+    def _compute(self, name: str, goal: Goal) -> Measurement:
         if name in POINTWISE:
-            return self.pointwise(name, floor).total
+            return self._sum_over_rows(name, goal)
         if name == "log_marginal_likelihood":
             self.model.check_evidence()
-            return self.sampler.measure(Quantity.LOG_EVIDENCE, 1.0, floor)
+            return self.sampler.measure(Quantity.LOG_EVIDENCE, 1.0, goal)
         if name in ("wbic", "learning_coefficient"):
             beta = 1 / log_n(self.model.n)
             self.model.check_posterior(beta)
             quantity = Quantity.MEAN if name == "wbic" else Quantity.LEARNING_COEFFICIENT
-            return self.sampler.measure(quantity, beta, floor)
+            return self.sampler.measure(quantity, beta, goal)
         if name == "cp":
             return Measurement(mallows_score(self.model))
         return penalised_score(name, self.model)
@@ -121,7 +153,7 @@ def penalised_score(name: str, model: Model) -> Measurement:
     log_n(model.n)
     maximum = model.maximum()
     score = maximum.log_likelihood - penalty(name, maximum.n_parameters, model.n)
-    return Measurement(score, 0.0, maximum.warning)
+    return Measurement(score).noted(maximum.warning, "approximate")
 
 
 def mallows_score(model: Model, variance: float | None = None) -> float:

@@ -5,14 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from skwbic.criteria.psis import smooth
-from skwbic.models.base import Array, ExactPointwise, Model
+from skwbic.models.base import Array, Model
 from skwbic.models.quadrature import log_sum_exp
 from skwbic.models.rows import blocks
-from skwbic.sampling.base import Measurement, Sampler
+from skwbic.sampling.ensemble import N_CHAINS
 from skwbic.sampling.errors import mean_of_groups
+from skwbic.sampling.measurement import Measurement, Quantity
+from skwbic.sampling.run import Run, Settings, Source
 
-N_RUNS = 8
-"""The separate runs of the sampler whose spread gives the error."""
 FIRST_DRAWS = 2048
 MAX_DRAWS = 2**16
 DRAWS_PER_STEP = 32
@@ -32,11 +32,9 @@ class Pointwise(NamedTuple):
     """Of one copy of each row."""
     pareto_k: Array | None = None
     """Of each row, where leave-one-out is sampled."""
-    is_rough: bool = False
-    """Whether sampling stopped early, because the total was below a floor."""
 
 
-class Terms(NamedTuple):
+class RowScores(NamedTuple):
     """The sampled scores of some rows."""
 
     scores: Array
@@ -45,7 +43,7 @@ class Terms(NamedTuple):
     pareto_k: Array | None = None
 
 
-def leave_one_out_terms(log_likelihood: Array, counts: Array) -> Terms:
+def leave_one_out_terms(log_likelihood: Array, counts: Array) -> RowScores:
     """Return each row's log density once one copy of it, or all of a fraction, is removed.
 
     `log_likelihood` has shape (rows, draws), at draws from the posterior.
@@ -54,22 +52,22 @@ def leave_one_out_terms(log_likelihood: Array, counts: Array) -> Terms:
     weighted = log_weights + log_likelihood
     scores = log_sum_exp(weighted, axis=1)
     influence = np.exp(weighted - scores[:, None]) - np.exp(log_weights)
-    return Terms(scores, log_likelihood.shape[1] * influence, pareto_k)
+    return RowScores(scores, log_likelihood.shape[1] * influence, pareto_k)
 
 
-def waic_terms(log_likelihood: Array) -> Terms:
+def waic_terms(log_likelihood: Array) -> RowScores:
     """Return log E[p(row | theta)] - Var[log p(row | theta)], from shape (rows, draws)."""
     n_draws = log_likelihood.shape[1]
     log_mean = log_sum_exp(log_likelihood, axis=1) - np.log(n_draws)
     squares = np.square(log_likelihood - log_likelihood.mean(axis=1, keepdims=True))
     influence = np.exp(log_likelihood - log_mean[:, None]) - squares
     influence -= influence.mean(axis=1, keepdims=True)
-    return Terms(log_mean - squares.sum(axis=1) / (n_draws - 1), influence)
+    return RowScores(log_mean - squares.sum(axis=1) / (n_draws - 1), influence)
 
 
-def scores_from_draws(name: str, model: Model, runs: Array) -> Pointwise:
-    """Return "looic" or "waic" from independent `runs`, of shape (runs, draws, coordinates)."""
-    theta, weights = np.concatenate(runs), model.weights
+def scores_from_draws(name: str, model: Model, theta: Array) -> Pointwise:
+    """Return "looic" or "waic" from draws that a `Source` has dealt."""
+    weights = model.weights
     scores, pareto_k = np.zeros((2, len(weights)))
     influence = np.zeros(len(theta))
     for rows in blocks(len(weights), len(theta), at_least=16):
@@ -79,41 +77,34 @@ def scores_from_draws(name: str, model: Model, runs: Array) -> Pointwise:
         influence += weights[rows] @ terms.influence
         if terms.pareto_k is not None:
             pareto_k[rows] = terms.pareto_k
-    # A few runs may agree by chance, but they are no better than independent draws.
-    between_runs = mean_of_groups(influence.reshape(len(runs), -1).mean(axis=1)).error
-    error = max(between_runs, mean_of_groups(influence).error)
-    total = Measurement(float(scores @ weights), error)
+    # A few chains may agree by chance, but they are no better than independent draws.
+    between_chains = mean_of_groups(influence.reshape(-1, N_CHAINS).mean(axis=0)).error
+    error = max(between_chains, mean_of_groups(influence).error)
+    total = Measurement(float(scores @ weights), error, "converged")
     return Pointwise(total, scores, pareto_k if name == "looic" else None)
 
 
-def sampled_scores(name: str, model: Model, sampler: Sampler, floor: float) -> Pointwise:
-    """Add draws until `tol` is met, or the cap, a hopeless row or `floor` makes more useless."""
-    settings = sampler.settings
-    rng, tol = settings.rng(103), settings.tol
+class PointwiseRun(Run):
+    """Gathers posterior draws for "looic" or "waic". A step is a draw for each walker."""
 
-    def draw(size: int) -> Array:
-        return np.stack([sampler.draw(-(-size // N_RUNS), 1.0, rng) for _ in range(N_RUNS)])
+    quantities = (Quantity.PREDICTIVE,)
+    latest: Pointwise
 
-    runs = draw(FIRST_DRAWS)
-    cap = min(MAX_DRAWS, MAX_HELD // max(runs.shape[2], 1))
-    if settings.max_steps:
-        cap = settings.max_steps * (settings.n_walkers or DRAWS_PER_STEP)
-    while True:
-        found, taken = scores_from_draws(name, model, runs), N_RUNS * runs.shape[1]
-        warning = _tail_warning(found.pareto_k)
-        if warning is None and found.total.error <= tol:
-            return found
-        is_capped = taken >= (min(cap, SETTLED_TAIL) if warning else cap)
-        if is_capped or found.total.is_below(floor):
-            break
-        growth = 4.0 if warning else np.clip(1.5 * (found.total.error / tol) ** 2, 2, 8)
-        runs = np.hstack([runs, draw(min(int(growth * taken), cap) - taken)])
-    warning = warning or (
-        f"Sampling stopped after {taken:,} draws at an error of {found.total.error:.2g}, above "
-        f"tol={tol:.2g}. Set max_steps above {taken // (settings.n_walkers or DRAWS_PER_STEP):,} "
-        "to shrink it."
-    )
-    return found._replace(total=found.total._replace(warning=warning), is_rough=not is_capped)
+    def __init__(self, name: str, model: Model, source: Source, settings: Settings) -> None:
+        self.name, self.model, self.draw, self.rng = name, model, source, settings.rng(103)
+        self.width = -(-(settings.n_walkers or DRAWS_PER_STEP) // N_CHAINS) * N_CHAINS
+        self.first_steps = -(-FIRST_DRAWS // self.width)
+        self.max_steps = max(min(MAX_DRAWS, MAX_HELD // (model.n_parameters + 1)) // self.width, 1)
+        self._draws: list[Array] = []
+
+    def advance(self, n_steps: int) -> None:
+        self._draws.append(self.draw(n_steps * self.width, self.rng))
+        self.latest = scores_from_draws(self.name, self.model, np.concatenate(self._draws))
+
+    def estimate(self, quantity: Quantity) -> Measurement:
+        is_sure = sum(map(len, self._draws)) >= SETTLED_TAIL
+        note = _tail_warning(self.latest.pareto_k)
+        return self.latest.total.noted(note, "approximate" if is_sure else "short")
 
 
 def _tail_warning(pareto_k: Array | None) -> str | None:
@@ -125,11 +116,3 @@ def _tail_warning(pareto_k: Array | None) -> str | None:
         "so the score may be too high by more than its error. Look at pareto_k_, and compare by "
         "'wbic' or 'log_marginal_likelihood'."
     )
-
-
-def pointwise_scores(name: str, model: Model, sampler: Sampler, floor: float) -> Pointwise:
-    """Return "looic" or "waic", row by row: in closed form if there is one, else from draws."""
-    if not isinstance(model, ExactPointwise):
-        return sampled_scores(name, model, sampler, floor)
-    scores = model.leave_one_out() if name == "looic" else model.waic_terms()
-    return Pointwise(Measurement(float(scores @ model.weights)), scores)

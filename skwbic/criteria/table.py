@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from skwbic.models.checks import one_of
+from skwbic.sampling.measurement import Measurement
 
 FACTORS = {
     "wbic": -2.0,
@@ -20,8 +21,14 @@ POINTWISE = ("looic", "waic")
 SELECTION_CRITERIA = tuple(name for name in FACTORS if name != "learning_coefficient")
 
 
-class Estimate(NamedTuple):
-    """A criterion of a fitted model.
+class _Numbers(NamedTuple):
+    value: float
+    score: float
+    score_error: float
+
+
+class Estimate(_Numbers):
+    """A criterion of a fitted model. It unpacks as its three numbers.
 
     Attributes
     ----------
@@ -31,17 +38,21 @@ class Estimate(NamedTuple):
     score : float
         In nats; larger is better.
     score_error : float
-        The Monte Carlo standard error of `score`; 0 for a closed form.
+        The Monte Carlo standard error of `score`; 0 for a closed form, and NaN if unmixed.
+    status : str
+        "exact"; "approximate", if it has a bias that the error does not cover; "converged";
+        "short" of `tol`; or "unmixed".
     """
 
-    value: float
-    score: float
-    score_error: float
+    status: str = "exact"
 
 
-def as_estimate(name: str, score: float, error: float = 0.0) -> Estimate:
+def as_estimate(name: str, found: Measurement) -> Estimate:
     """Attach the customary value to a score."""
-    return Estimate(FACTORS[name] * float(score), float(score), float(error))
+    score = float(found.value)
+    estimate = Estimate(FACTORS[name] * score, score, float(found.standard_error))
+    estimate.status = found.status
+    return estimate
 
 
 def selection_criterion(name: str) -> str:

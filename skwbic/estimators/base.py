@@ -16,7 +16,8 @@ from skwbic.exceptions import UndefinedCriterionError
 from skwbic.models.base import Array, Model
 from skwbic.models.checks import positive, whole
 from skwbic.priors import Prior
-from skwbic.sampling.base import Sampler, Settings
+from skwbic.sampling.base import Sampler
+from skwbic.sampling.run import Settings
 
 MIN_WALKERS = 8
 
@@ -98,7 +99,7 @@ class BayesEstimator(LazyAttributesMixin, BaseEstimator):
     def to_arviz(self, n_draws: int = 4000, *, random_state: Any = None) -> Any:
         """Return posterior draws and pointwise log-likelihoods for ArviZ. Needs `skwbic[arviz]`.
 
-        The draws are nearly independent, and come from 4 separate runs, which are ArviZ's chains.
+        The draws are nearly independent, and ArviZ's 4 chains come from separate walkers.
         A row of weight 2 appears twice.
 
         Parameters
@@ -114,8 +115,10 @@ class BayesEstimator(LazyAttributesMixin, BaseEstimator):
             With the groups "posterior" and "log_likelihood".
         """
         check_size(self._model, check_draws(n_draws, self._model.n_parameters))
-        size, rng = -(-n_draws // N_CHAINS), self._rng(random_state)
-        theta = np.concatenate([self._analysis.draw(size, 1.0, rng) for _ in range(N_CHAINS)])
+        dealt = self._analysis.draw(
+            -(-n_draws // N_CHAINS) * N_CHAINS, 1.0, self._rng(random_state)
+        )
+        theta = np.concatenate([dealt[chain::N_CHAINS] for chain in range(N_CHAINS)])
         return as_tree(self._model, theta, getattr(self, "term_names_", None))
 
     def set_params(self, **params: Any) -> Self:

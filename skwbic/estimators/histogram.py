@@ -15,8 +15,8 @@ from skwbic.models.base import Array
 from skwbic.models.checks import positive, whole
 from skwbic.models.dirichlet import MAX_OUTCOMES
 from skwbic.models.histogram import HistogramModel
-from skwbic.sampling.base import Settings
 from skwbic.sampling.exact import ExactSampler
+from skwbic.sampling.run import Settings
 
 
 class BayesHistogram(OneColumnMixin, DensityMixin, BayesEstimator):

@@ -14,8 +14,8 @@ from skwbic.models.base import Array
 from skwbic.models.checks import positive, whole
 from skwbic.models.dirichlet import check_table_size
 from skwbic.models.markov import MarkovModel
-from skwbic.sampling.base import Settings
 from skwbic.sampling.exact import ExactSampler
+from skwbic.sampling.run import Settings
 
 
 class BayesMarkovChain(OneColumnMixin, DensityMixin, BayesEstimator):

@@ -220,8 +220,7 @@ class BayesReducedRankRegressor(MultiOutputMixin, NumericTargetMixin, BayesEstim
             yield self._model_.predictive(self._analysis.posterior, part, noisy=noisy)
 
     def _coef(self) -> Array:
-        draws = self._analysis.posterior
-        return self._model_.mean_coef(draws)
+        return self._analysis.of_posterior(self._model_.mean_coef).copy()
 
     def _mean(self, X: Array) -> Array:
         data = self._model_.data

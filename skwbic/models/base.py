@@ -55,7 +55,9 @@ class Evaluation(NamedTuple):
 class Target(Protocol):
     """What emcee samples: a family of densities on unbounded coordinates, indexed by beta."""
 
-    n_dim: int
+    @property
+    def n_dim(self) -> int:
+        """The number of coordinates."""
 
     def evaluate(self, theta: Array, beta: float) -> Evaluation:
         """Evaluate at `theta`, of shape (walkers, n_dim)."""
@@ -92,6 +94,17 @@ class Model(ABC):
     def maximum(self) -> Maximum:
         """Return the maximum of the likelihood, or raise `UndefinedCriterionError`."""
         raise UndefinedCriterionError("This model gives no maximum likelihood; use 'wbic'.")
+
+    def check(self, criterion: str) -> None:  # noqa: B027
+        """Raise `UndefinedCriterionError` if the model lacks this criterion, whatever the prior."""
+
+    def charge(self, criterion: str) -> float:
+        """Return the nats that a criterion loses for choices made while fitting."""
+        return 0.0
+
+    def is_approximate(self, criterion: str) -> bool:
+        """Whether a criterion has a bias that no Monte Carlo error covers."""
+        return False
 
     def check_posterior(self, beta: float) -> None:  # noqa: B027
         """Raise `UndefinedCriterionError` if prior x L**beta cannot be normalised."""

@@ -44,6 +44,10 @@ class Ridge:
         self.projection = transposed(self.left) @ responses
         self.responses = responses
 
+    def mean(self) -> Array:
+        """Return the mean coefficients, with shape (walkers, rank, columns)."""
+        return transposed(self.right) @ (self.signal * self.shrinkage * self.projection)
+
     def draw(self, random: Random) -> Array:
         """Return coefficients, with shape (walkers, rank, columns)."""
         noise = np.sqrt(self.shrinkage) * random.standard_normal(self.signal.shape)
@@ -141,12 +145,14 @@ class UnknownNoise(NamedTuple):
 
 
 class FactorTarget(NamedTuple):
-    """The density N(A) N(B) noise(v) exp(-beta sum(misfit / 2v)). Each walker may have its beta."""
+    """The density N(A) N(B) noise(v) exp(-beta sum(misfit / 2v))."""
 
     Z: Array
     gains: Array
     rank: int
     noise: KnownNoise | UnknownNoise
+    powers: Array | float = 1.0
+    """Each walker's own factor on beta."""
 
     @property
     def n_dim(self) -> int:
@@ -157,12 +163,13 @@ class FactorTarget(NamedTuple):
         """Return each output's misfit, with shape (walkers, outputs)."""
         return np.square(self.Z - (self.gains[:, None] * A) @ B).sum(axis=1)
 
-    def evaluate(self, theta: Array, beta: Array | float) -> Evaluation:
+    def evaluate(self, theta: Array, beta: float) -> Evaluation:
         """Return the log density, and the part of it that beta multiplies."""
         A, B, variance = unflatten(theta, self.Z.shape, self.rank)
         fit = -(self.misfit(A, B) / variance).sum(axis=1) / 2
         log_prior = -(np.square(A).sum(axis=(1, 2)) + np.square(B).sum(axis=(1, 2))) / 2
-        return Evaluation(log_prior + self.noise.log_density(variance) + np.ravel(beta) * fit, fit)
+        log_prior += self.noise.log_density(variance)
+        return Evaluation(log_prior + beta * self.powers * fit, fit)
 
     def given_A(self, A: Array, precision: Array) -> Ridge:
         """Return the distribution of B, at each output's `precision`, which is beta / v."""

@@ -279,7 +279,8 @@ class ReducedRankModel(Model):
 
     def mean_coef(self, theta: Array) -> Array:
         """Return the mean coefficients of the draws, with shape (outputs, features)."""
-        A, B, _ = unflatten(theta, self.Z.shape, self.rank)
+        A, _, variance = unflatten(theta, self.Z.shape, self.rank)
+        B = self.target(1.0).given_A(A, 1 / variance).mean()  # less noisy than its draws
         return (self.to_raw @ np.tensordot(A, B, ([0, 2], [0, 1])) * self.y_scale).T / len(theta)
 
     def pointwise_log_likelihood(self, theta: Array, rows: slice) -> Array:

@@ -1,12 +1,13 @@
 """Independent chains on a smooth target, which choose and tune their own move."""
 
 from collections.abc import Sequence
+from copy import copy
 from itertools import islice
 
 import numpy as np
 
 from skwbic.models.base import Array, Gaussian
-from skwbic.sampling.ensemble import GRADIENT, ArrayMove, Tempered, Walkers, stack, walk
+from skwbic.sampling.ensemble import GRADIENT, ArrayMove, Tempered, Walkers, stack, thinned, walk
 from skwbic.sampling.errors import stein_residuals
 from skwbic.sampling.moves import HamiltonianMove, IndependenceMove, InTurn, ModeJump
 from skwbic.sampling.student import StudentT
@@ -26,6 +27,10 @@ WALL = 1.5
 STEPS_TO_SETTLE = 8
 """For each standard deviation by which the walkers have left the normal approximation."""
 MAX_STEPS_TO_SETTLE = 48
+MAX_HELD = 2**22
+"""The coordinates of a chain that are held at once."""
+PATIENCE = 32
+"""The longest run of independent proposals. If more are needed, walkers stick in some tail."""
 
 
 class AdaptiveChains:
@@ -94,6 +99,30 @@ class AdaptiveChains:
         needed = min(STEPS_TO_SETTLE * self.displacement, MAX_STEPS_TO_SETTLE)
         return not self.is_hard or self.n_steps >= max(needed, self.least_steps)
 
+    def settle(self, max_steps: int) -> None:
+        """Walk until the chains are settled, or have taken `max_steps`."""
+        while not self.is_settled and self.n_steps < max_steps:
+            self.advance(min(4, max_steps - self.n_steps))
+
+    def batches(self, n_steps: int) -> list[int]:
+        """Split the next steps into even batches that fit in memory, and choose their move."""
+        self.is_hard |= self.n_steps + n_steps > PATIENCE
+        count = min(-(-n_steps * self.walkers.coords.size // MAX_HELD), n_steps)
+        return [(n_steps + i) // count for i in range(count)]
+
+    def draw(self, size: int, rng: np.random.Generator) -> Array:
+        """Return nearly independent draws, leaving the chains where they are."""
+        return thinned(walk(self.density, self.walkers, self._moves()[1], rng), size, gap=2)
+
+    def frozen(self) -> "AdaptiveChains":
+        """Return a copy that later steps do not change."""
+        return copy(self)
+
+    def _moves(self) -> tuple[ArrayMove, ArrayMove]:
+        """Return the move within a mode, and the whole step."""
+        move: ArrayMove = self.trajectories() if self.is_hard else IndependenceMove(self.proposal)
+        return move, InTurn(self._jump, move) if self._jump else move
+
     def trajectories(self) -> HamiltonianMove:
         """Return the Hamiltonian move as it is now tuned."""
         n_leaps = min(int(np.ceil(TRAJECTORY / self.step_size)), MAX_LEAPS)
@@ -101,8 +130,7 @@ class AdaptiveChains:
 
     def advance(self, n_steps: int) -> Walkers:
         """Return the chain of the next steps of emcee, and learn from it."""
-        move: ArrayMove = self.trajectories() if self.is_hard else IndependenceMove(self.proposal)
-        moves = InTurn(self._jump, move) if self._jump else move
+        move, moves = self._moves()
         chain = stack(list(islice(walk(self.density, self.walkers, moves, self.rng), n_steps)))
         self.walkers, self.n_steps = chain.take(-1), self.n_steps + n_steps
         self.acceptance = move.n_accepted / move.n_proposed

@@ -1,31 +1,32 @@
 """Samples a user's model: annealing and a search find the modes, and fitted proposals follow."""
 
-import warnings
 from collections.abc import Iterator
-from itertools import count, islice
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import softmax
-from sklearn.exceptions import ConvergenceWarning
 
 from skwbic.exceptions import UndefinedCriterionError
 from skwbic.models.base import Array
 from skwbic.models.black_box import MAX_MODES, BlackBoxModel
 from skwbic.models.maximise import Peaks
 from skwbic.sampling.annealing import anneal
-from skwbic.sampling.base import Measurement, Quantity, Sampler, Settings
+from skwbic.sampling.base import ChainSampler
 from skwbic.sampling.differential import DifferentialMove
 from skwbic.sampling.ensemble import (
     LOG_DENSITY,
     ArrayMove,
     Tempered,
     Walkers,
+    thinned,
     walk,
 )
-from skwbic.sampling.errors import bridge
-from skwbic.sampling.importance import Trials, estimates
+from skwbic.sampling.errors import bridge, has_mixed, unless
+from skwbic.sampling.importance import QUANTITIES, Estimates, Trials, estimates
+from skwbic.sampling.measurement import Measurement, Quantity
 from skwbic.sampling.proposal import Blend, Mixture, fit_mixture
+from skwbic.sampling.run import TO_TOL, Goal, Run, Settings, Source
 
 N_GROUPS = 16
 MAX_STEPS = 2000
@@ -45,10 +46,6 @@ FIRST_SHARES, SHARES = np.array([0.35, 0.2, 0.4, 0.05]), np.array([0.86, 0.04, 0
 """Of the proposals, from the fitted mixture, the peaks, their ridges and the prior."""
 MAX_UNCOVERED = 0.02
 """The share of the posterior that the proposals may fail to cover in a run that has mixed."""
-UNMIXED = (
-    "The sampler has not mixed: its walkers are still finding new ground, so the error may be too "
-    "small. Raise max_steps, narrow the prior, or remove parameters that trade off."
-)
 TOO_MANY_MODES = (
     f"Swapping parameters or their signs gives more than {MAX_MODES} equal modes, too many to "
     "count, so the value may be too low. Give widths positive priors, and like terms separate ones."
@@ -78,72 +75,25 @@ class Epoch(NamedTuple):
     walkers: Walkers
     blend: Blend
     acceptance: float
-    n_steps: int
     points: Array
     """Places visited, for fitting the next proposal."""
-    found: dict[Quantity, Measurement]
-    uncovered: float
-    n_steady: int = 0
-    """The epochs in a row, up to this one, whose estimates agreed with those before."""
-
-    @property
-    def is_mixed(self) -> bool:
-        # Where few proposals are accepted, a slow drift can hide in one comparison.
-        return self.n_steady > (self.acceptance < 0.5) and self.uncovered <= MAX_UNCOVERED
+    found: Estimates
 
 
-class BlackBoxSampler(Sampler):
-    """Walks in ever longer epochs, each proposing from a mixture fitted to the one before.
-
-    A part of the proposals comes from a normal fit at every mode that the model's search found,
-    however narrow, and a part from about the prior, so the chain itself weighs the modes.
-    """
+class BlackBoxSampler(ChainSampler):
+    """The sampler for a `BlackBoxModel`."""
 
     def __init__(self, model: BlackBoxModel, settings: Settings) -> None:
         super().__init__(settings)
         self.model = model
-        asked = (settings.n_walkers or max(512, 96 * model.n_dim)) / N_GROUPS
-        # Each half of a group moves along differences of the other, which must span the space.
-        self.group_size = 2 * max(int(asked / 2), model.n_dim + 3)
-        self._epochs: dict[float, list[Epoch]] = {}
-        self._has_all_modes: dict[float, bool] = {}
 
-    def refinements(self, quantity: Quantity, beta: float) -> Iterator[Measurement]:
+    def start(self, quantity: Quantity, beta: float) -> Run:
+        return RuggedRun(self.model, beta, self.settings)
+
+    def measure(self, quantity: Quantity, beta: float, goal: Goal = TO_TOL) -> Measurement:
         if quantity is Quantity.LOG_EVIDENCE and not self.model.trusts_prior:
             self._check_prior()
-        for epoch in self.epochs(beta):
-            found = epoch.found[quantity]
-            if quantity is Quantity.LOG_EVIDENCE and not self._has_all_modes[beta]:
-                yield found._replace(warning=TOO_MANY_MODES)
-                return
-            yield found._replace(warning=None if epoch.is_mixed else UNMIXED)
-
-    def draw(self, size: int, beta: float, rng: np.random.Generator) -> Array:
-        for epoch in self.epochs(beta):
-            if epoch.is_mixed:
-                break
-        else:
-            warnings.warn(f"Posterior draws: {UNMIXED}", ConvergenceWarning, stacklevel=2)
-        steps = self._walk(beta, epoch.walkers, BlendMove(epoch.blend), epoch.uncovered, rng)
-        gap = int(np.ceil(2.5 / max(epoch.acceptance, 0.05)))
-        rounds = -(-size // len(epoch.walkers.coords))
-        pool = np.concatenate([step.coords for step in islice(steps, gap - 1, gap * rounds, gap)])
-        return self.model.complete(rng.permutation(pool)[:size], beta, rng)
-
-    def epochs(self, beta: float) -> Iterator[Epoch]:
-        """Yield the epochs after the first, which only settles the walkers, until the cap."""
-        epochs, taken = self._epochs.setdefault(beta, []), 0
-        for index in count():
-            if index == len(epochs):
-                rng = self.settings.rng(3, index)
-                epochs.append(
-                    self._next(beta, epochs[-1], rng) if epochs else self._first(beta, rng)
-                )
-            taken += epochs[index].n_steps
-            if index:
-                yield epochs[index]
-                if taken + 2 * epochs[index].n_steps > (self.settings.max_steps or MAX_STEPS):
-                    return
+        return super().measure(quantity, beta, goal)
 
     def _check_prior(self) -> None:
         """Integrate the prior, since a constant left out of it would shift the evidence unseen."""
@@ -161,9 +111,56 @@ class BlackBoxSampler(Sampler):
                 "Include its constants and any Jacobian, or use 'wbic'."
             )
 
+
+class RuggedRun(Run):
+    """Walks in ever longer epochs, each proposing from a mixture fitted to the one before.
+
+    A part of the proposals comes from a normal fit at every mode that the model's search found,
+    however narrow, and a part from about the prior, so the chain itself weighs the modes.
+    """
+
+    first_steps, max_steps, starts_afresh = FIRST_STEPS, MAX_STEPS, True
+    remedy = "Raise max_steps, narrow the prior, or remove parameters that trade off."
+
+    def __init__(self, model: BlackBoxModel, beta: float, settings: Settings) -> None:
+        self.model, self.beta, self.rng = model, beta, settings.rng(3)
+        self.quantities = QUANTITIES if beta == 1 else QUANTITIES[1:]
+        asked = (settings.n_walkers or max(512, 96 * model.n_dim)) / N_GROUPS
+        # Each half of a group moves along differences of the other, which must span the space.
+        self.group_size = 2 * max(int(asked / 2), model.n_dim + 3)
+        self.epoch = self._first(beta, self.rng)
+        self.n_steady = 0
+        """The epochs in a row whose estimates agreed with those before."""
+
+    def advance(self, n_steps: int) -> None:
+        before = self.epoch.found.groups
+        self.epoch = self._next(self.beta, self.epoch, n_steps, self.rng)
+        after, integral = self.epoch.found.groups, Quantity.LOG_EVIDENCE
+        is_steady = abs(np.mean(after[integral] - before[integral])) < MAX_DRIFT and all(
+            has_mixed(before[each], after[each]) for each in (integral, Quantity.MEAN)
+        )
+        self.n_steady = self.n_steady + 1 if is_steady else 0
+
+    def estimate(self, quantity: Quantity) -> Measurement:
+        epoch = self.epoch
+        found = epoch.found.measure(quantity)
+        if quantity is Quantity.LOG_EVIDENCE and not self._has_all_modes:
+            return found.noted(TOO_MANY_MODES, "approximate")
+        # Where few proposals are accepted, a slow drift can hide in one comparison.
+        is_steady = self.n_steady > (epoch.acceptance < 0.5)
+        return unless(found, vetoed=not is_steady or epoch.found.uncovered > MAX_UNCOVERED)
+
+    def source(self) -> Source:
+        return partial(self._draw, self.epoch)
+
+    def _draw(self, epoch: Epoch, size: int, rng: np.random.Generator) -> Array:
+        move, gap = BlendMove(epoch.blend), int(np.ceil(2.5 / max(epoch.acceptance, 0.05)))
+        steps = self._walk(self.beta, epoch.walkers, move, epoch.found.uncovered, rng)
+        return self.model.complete(thinned(steps, size, gap), self.beta, rng)
+
     def _first(self, beta: float, rng: np.random.Generator) -> Epoch:
         space, walkers = self.model.space, anneal(self.model, beta, N_GROUPS, self.group_size, rng)
-        peaks, self._has_all_modes[beta] = self.model.modes(rng.permutation(walkers.coords)[:32])
+        peaks, self._has_all_modes = self.model.modes(rng.permutation(walkers.coords)[:32])
         parts = [
             fit_mixture(walkers.coords, space.width, LEAST_DF),
             *self._about(peaks, beta, rng),
@@ -171,21 +168,13 @@ class BlackBoxSampler(Sampler):
         ]
         return self._epoch(beta, walkers, Blend(FIRST_SHARES, parts), FIRST_STEPS // 2, 1.0, rng)
 
-    def _next(self, beta: float, last: Epoch, rng: np.random.Generator) -> Epoch:
-        is_covered = last.uncovered < MAX_UNCOVERED / 2
+    def _next(self, beta: float, last: Epoch, n_steps: int, rng: np.random.Generator) -> Epoch:
+        uncovered = last.found.uncovered
+        is_covered = uncovered < MAX_UNCOVERED / 2
         df = self._df(beta) if is_covered and last.acceptance > 0.5 else LEAST_DF
         parts = [fit_mixture(last.points, self.model.space.width, df), *last.blend.parts[1:]]
-        # While the walkers are still spreading, frequent refits help more than long epochs.
-        n_steps = max(FIRST_STEPS, int(last.n_steps * (2 if is_covered else 1.4)))
         n_steps = min(n_steps, MAX_TRIALS // len(last.walkers.coords))
-        epoch = self._epoch(beta, last.walkers, Blend(SHARES, parts), n_steps, last.uncovered, rng)
-        drift = {q: abs(epoch.found[q].value - last.found[q].value) for q in Quantity}
-        noise = np.hypot(epoch.found[Quantity.MEAN].error, last.found[Quantity.MEAN].error)
-        is_steady = drift[Quantity.LOG_EVIDENCE] < MAX_DRIFT and drift[Quantity.MEAN] < 3 * noise
-        for quantity in [Quantity.LOG_EVIDENCE] if is_steady else Quantity:
-            value, error, _ = epoch.found[quantity]
-            epoch.found[quantity] = Measurement(value, float(np.hypot(error, drift[quantity])))
-        return epoch._replace(n_steady=last.n_steady + 1 if is_steady else 0)
+        return self._epoch(beta, last.walkers, Blend(SHARES, parts), n_steps, uncovered, rng)
 
     def _epoch(
         self,
@@ -210,12 +199,12 @@ class BlackBoxSampler(Sampler):
                 if len(taken) > burn_in and (burn_in + n_steps - len(taken)) % gap == 0:
                     visited.append(before.coords)
         trials = Trials(*map(np.array, zip(*taken[burn_in:], strict=True)))
-        found, uncovered = estimates(trials, beta, N_GROUPS)
+        found = estimates(trials, beta, N_GROUPS)
         # The next proposal leans towards the places that this one neglected.
         neglect = np.exp(trials.log_excess[(n_steps - 1) % gap :: gap, 0].clip(0, 1.7)).ravel()
         points = np.repeat(np.concatenate(visited), neglect.astype(int), axis=0)
         acceptance = move.n_accepted / move.n_proposed
-        return Epoch(walkers, blend, acceptance, n_steps, points, found, uncovered)
+        return Epoch(walkers, blend, acceptance, points, found)
 
     def _walk(
         self,

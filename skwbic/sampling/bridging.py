@@ -6,9 +6,10 @@ import numpy as np
 
 from skwbic.models.base import Array, Evaluation
 from skwbic.sampling.adaptive import AdaptiveChains
-from skwbic.sampling.base import Measurement
 from skwbic.sampling.ensemble import GRADIENT, LOG_DENSITY, LOG_LIKELIHOOD, Tempered, Walkers, walk
-from skwbic.sampling.errors import bridge
+from skwbic.sampling.errors import bridge, unless
+from skwbic.sampling.measurement import Measurement, Quantity
+from skwbic.sampling.run import Run
 from skwbic.sampling.student import StudentT
 
 GOOD_GAP = 5.0
@@ -17,7 +18,7 @@ MAX_RUNGS = 1024
 
 
 @dataclass
-class Blend:
+class Path:
     """The targets from `proposal` at beta = 0 to `density` at 1. L is their ratio."""
 
     density: Tempered
@@ -32,31 +33,33 @@ class Blend:
         return Evaluation(log_pdf + beta * log_ratio, log_ratio, gradient)
 
 
-class Bridge:
+class BridgeRun(Run):
     """Measures the log integral of the density of `chains`.
 
     Where the two ends hardly overlap, walkers are annealed from each to the other, and the
     bridge is built on their importance weights (Crooks, 2000; Neal, 2001).
     """
 
-    def __init__(self, chains: AdaptiveChains) -> None:
-        self.chains = chains
-        self.forget()
+    quantities = (Quantity.LOG_EVIDENCE,)
+    starts_afresh = True
 
-    def forget(self) -> None:
-        """Discard what the steps so far have suggested."""
+    def __init__(self, chains: AdaptiveChains, first_steps: int, max_steps: int) -> None:
+        self.chains, self.first_steps, self.max_steps = chains, first_steps, max_steps
         self.n_rungs = 1
 
-    def measure(self, batches: list[int]) -> Measurement:
-        """Run batches of steps, and estimate from these alone."""
-        chains = self.chains
+    def estimate(self, quantity: Quantity) -> Measurement:
+        return self._found
+
+    def advance(self, n_steps: int) -> None:
+        chains, batches = self.chains, self.chains.batches(n_steps)
+        was_settled = chains.is_settled
         proposal, n_walkers = chains.proposal, len(chains.walkers.coords)
         if chains.is_hard:
             # The walkers must first forget the draws to which the proposal was fitted.
             chains.advance(max(batches[0] // 4, 4))
         inward, outward = [], []
-        for n_steps in batches:
-            chain = chains.advance(n_steps).take(slice(None, None, self.n_rungs))
+        for batch in batches:
+            chain = chains.advance(batch).take(slice(None, None, min(self.n_rungs, -(-batch // 2))))
             ends = Walkers(*(part.reshape(-1, part.shape[-1]) for part in chain))
             starts = chains.density.at(proposal.draw(len(ends.coords), chains.rng))
             inward.append(self._log_weights(ends, proposal, reverse=True).reshape(-1, n_walkers))
@@ -64,18 +67,19 @@ class Bridge:
         ratios = np.concatenate(inward), np.concatenate(outward)
         gap = np.median(ratios[0]) - np.median(ratios[1])
         # The first fits of the proposal are poor, and mend without rungs.
-        if gap > GOOD_GAP and sum(batches) >= 16:
+        is_settled = was_settled and chains.is_settled
+        if gap > GOOD_GAP and n_steps >= 16 and is_settled:
             self.n_rungs = int(min(self.n_rungs * min(gap / 2, 16), MAX_RUNGS))
-        return bridge(*ratios)
+        self._found = unless(bridge(*ratios), vetoed=not is_settled)
 
     def _log_weights(self, walkers: Walkers, proposal: StudentT, *, reverse: bool = False) -> Array:
         """Return the sum of log(density / proposal) over the rises in beta along a ladder."""
-        blend = Blend(self.chains.density, proposal, proposal.n_dim)
+        path = Path(self.chains.density, proposal, proposal.n_dim)
         ladder = np.linspace(0, 1, self.n_rungs + 1)[:: -1 if reverse else 1] ** 1.5
         rises = np.abs(np.diff(ladder))
         total, coords = rises[0] * proposal.log_ratio(walkers), walkers.coords
         for beta, rise in zip(ladder[1:-1], rises[1:], strict=True):
-            rung = Tempered(blend, beta)
+            rung = Tempered(path, beta)
             coords, records = next(
                 walk(rung, rung.at(coords), self.chains.trajectories(), self.chains.rng)
             )

@@ -1,10 +1,9 @@
 """emcee for the criteria of a model whose posterior can be drawn from directly."""
 
-import numpy as np
-
-from skwbic.models.base import Array, ClosedForm, RegularTarget
-from skwbic.sampling.base import Settings
+from skwbic.models.base import ClosedForm, RegularTarget
+from skwbic.sampling.exact import ExactSampler
 from skwbic.sampling.laplace import LaplaceSampler
+from skwbic.sampling.run import Settings, Source
 
 HYPERPARAMETER_WALKERS = 512
 """They cost little in one dimension, and see enough of a skewed tail to give an honest error."""
@@ -19,5 +18,5 @@ class CollapsedSampler(LaplaceSampler):
         super().__init__(target, settings)
         self.closed_form = model
 
-    def draw(self, size: int, beta: float, rng: np.random.Generator) -> Array:
-        return self.closed_form.draw(size, beta, rng)
+    def source(self, beta: float) -> tuple[Source, None]:
+        return ExactSampler(self.closed_form, self.settings).source(beta)

@@ -1,6 +1,7 @@
 """Runs `emcee.EnsembleSampler` on a target, with every step an operation on whole arrays."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import emcee
@@ -10,6 +11,8 @@ from skwbic.models.base import Array, Target
 
 LOG_DENSITY, LOG_LIKELIHOOD, CONDITIONAL_VARIANCE, GRADIENT = 0, 1, 2, slice(3, None)
 """The columns of a record, which is what emcee gets for a walker: its log_prob, then its blobs."""
+N_CHAINS = 8
+"""Draws are dealt from so many independent sets of walkers in turn."""
 
 
 class Walkers(NamedTuple):
@@ -105,3 +108,13 @@ def walk(
 def stack(steps: Sequence[Walkers]) -> Walkers:
     """Join steps into a chain."""
     return Walkers(*map(np.array, zip(*steps, strict=True)))
+
+
+def thinned(steps: Iterator[Walkers], size: int, gap: int) -> Array:
+    """Return `size` positions, taken every `gap` steps once the start has been left behind."""
+    taken: list[Array] = []
+    for step in islice(steps, 2 * gap - 1, None, gap):
+        taken.append(step.coords[: len(step.coords) // N_CHAINS * N_CHAINS])
+        if len(taken) * len(taken[0]) >= size:
+            break
+    return np.concatenate(taken)[:size]

@@ -1,15 +1,25 @@
 """Estimates from chains, with errors taken from independent groups of walkers."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.special import expit, stdtrit
 
 from skwbic.models.base import Array
-from skwbic.sampling.base import Measurement
+from skwbic.sampling.measurement import Measurement, Quantity
 
 ROUNDING = 1e-11
 """The relative error of a sum of many log densities; no estimate claims to beat it."""
 LEAST_OVERLAP = 5.0
 """The draws that the ends of a bridge must share for its error to be estimated."""
+FEW_DRAWS = 48
+"""A run of about this many draws is apt to miss the tail of log L, so its error is widened."""
+MAX_DRIFT = 3.0
+"""The standard errors by which two stretches of a mixed run may differ."""
+MAX_MEMORY = 0.3
+"""The rank correlation, over groups, that two such stretches may have beyond chance."""
+NEGLIGIBLE = 1e-3
+"""Groups that differ by fewer nats than this agree, however long they remember."""
 
 
 def mean_of_groups(estimates: Array) -> Measurement:
@@ -26,7 +36,53 @@ def mean_of_groups(estimates: Array) -> Measurement:
     skewness = abs(float((white * white) @ white)) / size
     widening = stdtrit(size - 1, 0.985) / 2 * (1 + 1.5 * skewness / np.sqrt(size))
     error = widening * spread / np.sqrt(size)
-    return Measurement(mean, float(max(error, ROUNDING * max(abs(mean), 1.0))))
+    return Measurement(mean, float(max(error, ROUNDING * max(abs(mean), 1.0))), "converged")
+
+
+def has_mixed(early: Array, late: Array) -> bool:
+    """Whether the estimates of independent groups, from two stretches of a run, are exchangeable.
+
+    They must not drift, and a group that was high must not stay high. Ranks judge the second,
+    since a single walker that lingers in a tail shows in the error already.
+    """
+    drift = mean_of_groups(late - early)
+    if abs(drift.value) > MAX_DRIFT * max(drift.error, ROUNDING * np.abs(late).max()):
+        return False
+    size = len(late)
+    gaps = early.argsort().argsort() - late.argsort().argsort()
+    memory = 1 - 6 * float(gaps @ gaps) / (size * (size**2 - 1))
+    return memory <= MAX_MEMORY + 1.5 / np.sqrt(size) or np.std(early + late) < 2 * NEGLIGIBLE
+
+
+def summarise(values: Array) -> Measurement:
+    """Average `values` of shape (steps, independent groups), and test whether they have mixed."""
+    found, half = mean_of_groups(values.mean(axis=0)), len(values) // 2
+    is_mixed = half and has_mixed(values[:half].mean(axis=0), values[half:].mean(axis=0))
+    error = found.error * (1 + FEW_DRAWS / values.size) ** 0.5
+    return Measurement(found.value, error, "converged" if is_mixed else "unmixed")
+
+
+def unless(found: Measurement, *, vetoed: bool) -> Measurement:
+    """Return `found`, as a mere guess if an engine knows that it has not mixed."""
+    return found._replace(status="unmixed") if vetoed else found
+
+
+class Trace(NamedTuple):
+    """What a chain keeps of log L, or of a like function. The first axes are steps and walkers."""
+
+    mean: Array
+    """Over any parameters that are integrated out, as is `variance`."""
+    variance: Array
+    controls: Array
+    """Functions whose mean is zero, on the last axis."""
+
+    def estimates(self, quantity: Quantity, beta: float) -> Array:
+        """Return an estimate of the mean, or the learning coefficient, by step and walker."""
+        values = controlled(self.mean, self.controls)
+        if quantity is Quantity.MEAN:
+            return values
+        squares = np.square(self.mean - values.mean()) + self.variance
+        return beta**2 * controlled(squares, self.controls)
 
 
 def stein_controls(coords: Array, gradient: Array, limit: int | None = None) -> Array:
@@ -78,18 +134,16 @@ def bridge(chain_ratios: Array, proposal_ratios: Array) -> Measurement:
     """Return a density's log integral, by the optimal bridge of Meng and Wong (1996).
 
     The arguments are log(density / proposal), with shape (steps, walkers), at draws from
-    the density and at as many draws from the normalised proposal.
+    the density and at as many draws from the normalised proposal. If the two hardly overlap, the
+    answer lies somewhere between them, and is a guess.
     """
     estimate = float(np.median(chain_ratios))
     for _ in range(200):
-        outward = expit(proposal_ratios - estimate).mean(axis=0) + 1e-300
-        inward = expit(estimate - chain_ratios).mean(axis=0) + 1e-300
+        outward = expit(proposal_ratios - estimate) + 1e-300
+        inward = expit(estimate - chain_ratios) + 1e-300
         change = float(np.log(outward.mean() / inward.mean()))
         estimate += change
         if abs(change) < 1e-5:
             break
-    error = mean_of_groups(outward / outward.mean() - inward / inward.mean()).error
-    if outward.sum() * len(chain_ratios) < LEAST_OVERLAP:
-        # All that is known is that the answer lies between the two sets of ratios.
-        error = max(error, float(np.median(chain_ratios) - np.median(proposal_ratios)) / 4)
-    return Measurement(estimate, max(error, ROUNDING * abs(estimate)))
+    found = summarise(estimate + outward / outward.mean() - inward / inward.mean())
+    return unless(found, vetoed=outward.sum() < LEAST_OVERLAP)

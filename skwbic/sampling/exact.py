@@ -1,11 +1,13 @@
 """The lane that needs no Markov chain."""
 
-from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from skwbic.models.base import Array, ClosedForm
-from skwbic.sampling.base import Measurement, Quantity, Sampler, Settings
+from skwbic.sampling.base import Sampler
+from skwbic.sampling.measurement import Measurement, Quantity
+from skwbic.sampling.run import TO_TOL, Goal, Settings, Source
 
 
 class ExactSampler(Sampler):
@@ -15,12 +17,14 @@ class ExactSampler(Sampler):
         super().__init__(settings)
         self.model = model
 
-    def refinements(self, quantity: Quantity, beta: float) -> Iterator[Measurement]:
+    def measure(self, quantity: Quantity, beta: float, goal: Goal = TO_TOL) -> Measurement:
         if quantity is Quantity.LOG_EVIDENCE:
-            yield Measurement(self.model.log_evidence())
-        else:
-            mean, variance = self.model.tempered_moments(beta)
-            yield Measurement(mean if quantity is Quantity.MEAN else beta**2 * variance)
+            return Measurement(self.model.log_evidence())
+        mean, variance = self.model.tempered_moments(beta)
+        return Measurement(mean if quantity is Quantity.MEAN else beta**2 * variance)
 
-    def draw(self, size: int, beta: float, rng: np.random.Generator) -> Array:
+    def source(self, beta: float) -> tuple[Source, None]:
+        return partial(self._draw, beta), None
+
+    def _draw(self, beta: float, size: int, rng: np.random.Generator) -> Array:
         return self.model.draw(size, beta, rng)

@@ -13,10 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 from skwbic.models.base import Array
-from skwbic.sampling.base import Measurement, Quantity
 from skwbic.sampling.ensemble import CONDITIONAL_VARIANCE, LOG_LIKELIHOOD
 from skwbic.sampling.errors import controlled, mean_of_groups
+from skwbic.sampling.measurement import Measurement, Quantity
 
+QUANTITIES = Quantity.LOG_EVIDENCE, Quantity.MEAN, Quantity.LEARNING_COEFFICIENT
 CAP = 3.0
 """The cap c, in medians of the chain's weights."""
 VISITS = 10
@@ -42,14 +43,27 @@ class Trials(NamedTuple):
         return float(np.log(CAP) + np.median(self.log_weights[:, 0]))
 
 
-def estimates(
-    trials: Trials, beta: float, n_groups: int
-) -> tuple[dict[Quantity, Measurement], float]:
-    """Return every quantity, and the share of the posterior that the proposals fail to cover.
+class Estimates(NamedTuple):
+    """Every quantity, by each independent group of walkers."""
 
-    The chain enters that part slowly and may hold too little of it, which no spread between
-    groups would show, so the share is counted into the errors.
-    """
+    groups: dict[Quantity, Array]
+    uncovered: float
+    """The share of the posterior that the proposals fail to cover."""
+    uncovered_parts: dict[Quantity, float]
+    """How much of each quantity comes from there."""
+
+    def measure(self, quantity: Quantity) -> Measurement:
+        """Average the groups.
+
+        The chain enters the uncovered part slowly, so what it holds of it is in effect a single
+        draw, which is as uncertain as it is large. No spread between groups would show that.
+        """
+        found = mean_of_groups(self.groups[quantity])
+        return found._replace(error=float(np.hypot(found.error, self.uncovered_parts[quantity])))
+
+
+def estimates(trials: Trials, beta: float, n_groups: int) -> Estimates:
+    """Estimate from `trials`, whose walkers are `n_groups` consecutive runs of one length."""
     excess, records = trials.log_excess, trials.records
     covered, capped = np.exp(np.minimum(-excess[:, 0], 0)), np.exp(np.minimum(excess[:, 1], 0))
     centre = records[:, 0, :, LOG_LIKELIHOOD].mean()
@@ -64,23 +78,19 @@ def estimates(
     inner, outer = by_group(covered), by_group(capped) + 1e-100
     ratio, ratio_noise = outer.mean() / inner.mean(), outer / outer.mean() - inner / inner.mean()
 
-    def widened(groups: Array, doubt: float) -> Measurement:
-        found = mean_of_groups(groups)
-        return found._replace(error=float(np.hypot(found.error, doubt)))
-
-    def expectation(values: Array) -> Measurement:
+    def expectation(values: Array) -> tuple[Array, float]:
         level = values[:, 0].mean()
         sampled = by_group(controlled(capped * (values[:, 1] - level), trials.controls))
         rest = by_group((1 - covered) * (values[:, 0] - level))
         groups = level + (sampled - sampled.mean() * ratio_noise) / ratio + rest
-        return widened(groups, np.mean(beyond * np.abs(values[:, 0] - level)))
+        return groups, float(np.mean(beyond * np.abs(values[:, 0] - level)))
 
-    mean = expectation(offsets)
-    squares = np.square(offsets - mean.value) + records[..., CONDITIONAL_VARIANCE]
-    return {
-        Quantity.MEAN: mean._replace(value=float(centre + mean.value)),
-        Quantity.LEARNING_COEFFICIENT: expectation(beta**2 * squares),
-        Quantity.LOG_EVIDENCE: widened(
-            trials.log_cap + np.log(ratio) + ratio_noise, 2 * beyond.mean()
-        ),
-    }, float(beyond.mean())
+    means, mean_part = expectation(offsets)
+    squares = np.square(offsets - means.mean()) + records[..., CONDITIONAL_VARIANCE]
+    spreads, spread_part = expectation(beta**2 * squares)
+    integrals, uncovered = trials.log_cap + np.log(ratio) + ratio_noise, float(beyond.mean())
+    return Estimates(
+        dict(zip(QUANTITIES, [integrals, centre + means, spreads], strict=True)),
+        uncovered,
+        dict(zip(QUANTITIES, [2 * uncovered, mean_part, spread_part], strict=True)),
+    )

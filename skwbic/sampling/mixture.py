@@ -1,17 +1,22 @@
 """Measures a normal mixture: moments by controlled averages, and the evidence by bridges."""
 
 from collections.abc import Iterator
+from copy import deepcopy
+from functools import partial
+from itertools import count
 
 import numpy as np
 
 from skwbic.models.base import Array
 from skwbic.models.mixture import NormalMixture
 from skwbic.models.quadrature import log_sum_exp
-from skwbic.sampling.base import SURE, Measurement, Quantity, Sampler, Settings
-from skwbic.sampling.ensemble import LOG_LIKELIHOOD
-from skwbic.sampling.errors import bridge, controlled, mean_of_groups
+from skwbic.sampling.base import ChainSampler
+from skwbic.sampling.ensemble import LOG_LIKELIHOOD, thinned
+from skwbic.sampling.errors import Trace, bridge, summarise
+from skwbic.sampling.measurement import Measurement, Quantity
 from skwbic.sampling.mixture_chains import N_SCOUTS, SWEEP, Chains
 from skwbic.sampling.mixture_controls import mixture_controls
+from skwbic.sampling.run import TO_TOL, Goal, Run, Settings, Source
 
 MAX_STEPS = 4096
 MAX_WORK = 4e7
@@ -27,25 +32,64 @@ UNMIXED = (
 )
 
 
-class MixtureSampler(Sampler):
+class MixtureMomentRun(Run):
+    """Measures the mean of log L, and beta² times its variance."""
+
+    quantities = Quantity.MEAN, Quantity.LEARNING_COEFFICIENT
+    first_steps = FIRST_SWEEPS * SWEEP
+    remedy = "Raise max_steps, or use fewer components."
+
+    def __init__(self, chains: Chains, max_steps: int) -> None:
+        self.chains, self.max_steps = chains, max_steps
+        self._history: list[Array] = []
+        # The walkers start at modes, where log L is high, and more components leave them slower.
+        chains.sweep(2 * (chains.model.layout.n_components - 2))
+
+    def advance(self, n_steps: int) -> None:
+        chains = self.chains
+        for _ in range(0, n_steps, SWEEP):
+            walkers = chains.sweep()
+            controls = mixture_controls(chains.model, walkers, chains.density.beta, chains.rng)
+            self._history.append(np.column_stack([walkers.records[:, LOG_LIKELIHOOD], controls]))
+
+    def estimate(self, quantity: Quantity) -> Measurement:
+        kept = np.array(self._history[len(self._history) // 5 :])
+        trace = Trace(kept[..., 0], np.zeros(1), kept[..., 1:])
+        return summarise(trace.estimates(quantity, self.chains.density.beta))
+
+    def source(self) -> Source:
+        model = self.chains.model
+        return partial(_draw, deepcopy(self.chains, {id(model): model}))
+
+
+def _draw(start: Chains, size: int, rng: np.random.Generator) -> Array:
+    chains = deepcopy(start, {id(start.model): start.model, id(start.rng): rng})
+    return thinned((chains.sweep() for _ in count()), size, gap=2)
+
+
+class MixtureSampler(ChainSampler):
     """The sampler for a `NormalMixture`."""
 
     def __init__(self, model: NormalMixture, settings: Settings) -> None:
         super().__init__(settings)
         self.model = model
 
-    def refinements(self, quantity: Quantity, beta: float) -> Iterator[Measurement]:
-        rng = self.settings.rng(0)
-        if quantity is Quantity.LOG_EVIDENCE:
-            # A bridge needs few draws, but from chains that have long forgotten their start.
-            return self._evidence(Chains(self.model, beta, self._n_walkers(128), rng))
-        return self._moments(Chains(self.model, beta, self._n_walkers(448), rng), quantity)
+    def start(self, quantity: Quantity, beta: float) -> Run:
+        chains = Chains(self.model, beta, self._n_walkers(448), self.settings.rng(0))
+        return MixtureMomentRun(chains, self._max_steps(chains))
 
-    def draw(self, size: int, beta: float, rng: np.random.Generator) -> Array:
-        n_walkers = self._n_walkers(min(size, 256))
-        chains = Chains(self.model, beta, n_walkers, rng)
-        chains.sweep(2 * FIRST_SWEEPS)
-        return np.vstack([chains.sweep(2).coords for _ in range(0, size, n_walkers)])[:size]
+    def measure(self, quantity: Quantity, beta: float, goal: Goal = TO_TOL) -> Measurement:
+        if quantity is not Quantity.LOG_EVIDENCE:
+            return super().measure(quantity, beta, goal)
+        # A bridge needs few draws, but from chains that have long forgotten their start.
+        chains = Chains(self.model, beta, self._n_walkers(128), self.settings.rng(0))
+        for found in self._evidence(chains):
+            if found.error <= self.settings.tol and not found.notes:
+                return found._replace(status="converged")
+            if goal.is_met(found):
+                return Measurement(found.value, found.error, "short")
+        note = f"Sampling stopped at an error of {found.error:.2g}, above tol. Raise max_steps."
+        return found._replace(status="short", notes=found.notes or (note,))
 
     def _n_walkers(self, most: int) -> int:
         return self.settings.n_walkers or int(min(max(8000 / _cost(self.model), 96), most))
@@ -56,36 +100,17 @@ class MixtureSampler(Sampler):
 
     def _more_sweeps(self, chains: Chains, n_taken: int, found: Measurement) -> int:
         """Return the sweeps to add before the next estimate; 0 once the cap is reached."""
-        growth = 0.5 if found.warning else 1.05 * (found.error / self.settings.tol) ** 2 - 1
+        growth = 0.5 if found.notes else 1.05 * (found.error / self.settings.tol) ** 2 - 1
         wanted = int(np.ceil(n_taken * np.clip(growth, 0.2, 1.0))) if n_taken else FIRST_SWEEPS
         return min(wanted, max(self._max_steps(chains) // SWEEP, 2) - n_taken)
-
-    def _moments(self, chains: Chains, quantity: Quantity) -> Iterator[Measurement]:
-        beta, found = chains.density.beta, Measurement(0.0)
-        history: list[Array] = []
-        # The walkers start at modes, where log L is high, and more components leave them slower.
-        chains.sweep(2 * (self.model.layout.n_components - 2))
-        while n_sweeps := self._more_sweeps(chains, len(history), found):
-            for _ in range(n_sweeps):
-                walkers = chains.sweep()
-                controls = mixture_controls(self.model, walkers, beta, chains.rng)
-                history.append(np.column_stack([walkers.records[:, LOG_LIKELIHOOD], controls]))
-            kept = np.array(history[len(history) // 5 :])
-            log_likelihood, controls = kept[..., 0], kept[..., 1:]
-            values = controlled(log_likelihood, controls)
-            is_mixed = _is_mixed(values)
-            if quantity is Quantity.LEARNING_COEFFICIENT:
-                values = controlled(np.square(beta * (log_likelihood - values.mean())), controls)
-            found = mean_of_groups(values.mean(axis=0))
-            yield (found := found if is_mixed else _unmixed(found, 3 * found.error))
 
     def _evidence(self, chains: Chains) -> Iterator[Measurement]:
         """Bridge to the anchors; if they do not cover the posterior, go by a sparser prior."""
         can_thin = self.model.prior.concentration > 2 * SPARSE
-        for count, (found, gap) in enumerate(self._bridges(chains)):
+        for stage, (found, gap) in enumerate(self._bridges(chains)):
             yield found
-            is_hopeless = count >= 1 and gap > WIDE_GAP
-            is_slow = count >= 4 and gap > WIDE_GAP / 2 and found.error > 0.6
+            is_hopeless = stage >= 1 and gap > WIDE_GAP
+            is_slow = stage >= 4 and gap > WIDE_GAP / 2 and found.error > 0.6
             if can_thin and (is_hopeless or is_slow):
                 yield from self._by_ladder(chains, found)
                 return
@@ -130,11 +155,11 @@ class MixtureSampler(Sampler):
             ends.append([-top.anneal(SPARSE, n_rungs), up])
             climb, gap = _span(np.array(ends))
             for _ in range(3):
-                if base.warning or base.error > climb.error / 2:
+                if base.notes or base.error > climb.error / 2:
                     base = next(bases, base)
             error = float(np.hypot(base.error, climb.error))
-            if error < best.error or best.warning:
-                yield (best := Measurement(base.value + climb.value, error, base.warning))
+            if error < best.error or best.notes:
+                yield (best := Measurement(base.value + climb.value, error, "short", base.notes))
             if gap > 4:
                 n_rungs, ends = 2 * n_rungs, []
 
@@ -154,16 +179,12 @@ def _span(ratios: Array) -> tuple[Measurement, float]:
         # Importance sampling errs low, so a model that is out of reach does not win by chance.
         low = log_sum_exp(outward.ravel()) - np.log(outward.size)
         return Measurement(float(low), gap / 4), gap
-    return bridge(inward, outward), gap
+    return bridge(inward, outward)._replace(status="short"), gap
 
 
 def _is_mixed(values: Array) -> bool:
-    """Whether `values` (sweeps, walkers) have stopped drifting, and walkers trade places."""
-    early, late = (half.mean(axis=0) for half in np.array_split(values, 2))
-    drift = mean_of_groups(late - early)
-    trade_places = 3 * np.var(late - early) >= np.var(late + early)
-    return bool(trade_places and abs(drift.value) <= SURE * drift.error)
+    return not summarise(values).is_pending
 
 
 def _unmixed(found: Measurement, least_error: float) -> Measurement:
-    return Measurement(found.value, max(found.error, least_error), UNMIXED)
+    return Measurement(found.value, max(found.error, least_error), "short", (UNMIXED,))

@@ -1,212 +1,212 @@
 """Samples reduced-rank regression, and finds its evidence by thermodynamic integration."""
 
-from collections.abc import Callable, Iterator
+from abc import abstractmethod
+from collections.abc import Iterator
+from functools import partial
 from itertools import islice
-from typing import NamedTuple
 
 import numpy as np
 
 from skwbic.models.base import Array
 from skwbic.models.factors import FactorTarget, Ridge, unflatten
 from skwbic.models.reduced_rank import ReducedRankModel
-from skwbic.sampling.base import Measurement, Quantity, Sampler, Settings
-from skwbic.sampling.ensemble import Tempered, walk
-from skwbic.sampling.errors import ROUNDING, controlled, mean_of_groups
+from skwbic.sampling.base import ChainSampler
+from skwbic.sampling.ensemble import LOG_DENSITY, Tempered, Walkers, thinned, walk
+from skwbic.sampling.errors import ROUNDING, Trace, controlled, summarise
 from skwbic.sampling.factor_controls import subspace_controls
 from skwbic.sampling.factor_moves import FactorGibbsMove
+from skwbic.sampling.measurement import Measurement, Quantity
+from skwbic.sampling.run import Run, Settings, Source
 
 MAX_STEPS = 4096
 FIRST_STEPS = 21
-BURN_IN = 32
-"""The sweeps before posterior draws are kept."""
+BURN_IN = 1 / 3
+PILOT_STEPS = 32
 PILOT_WALKERS = 32
 DECISIVE = 10.0
 """The lead, in nats, beyond which a rival mode is negligible."""
 RUNGS_PER_LOG_BETA = 6
 RUNGS_PER_REGRESSION = 32
-MAX_MEMORY = 0.1
-"""The autocorrelation, at a lag of the burn-in's length, that counts as forgetting the start."""
-UNMIXED = (
-    "The sampler has not mixed: its chains still remember their start, so the error may be too "
-    "small. Raise max_steps; or, if the prior is too narrow for the data, widen it."
-)
 UNRESOLVED = (
     "The noise is too small beside the prior's scale for double precision, so the estimate may "
     "be biased. Narrow the prior."
 )
 
 
-class Trace(NamedTuple):
-    """What is kept of a sweep, one row a walker. A chain has a leading axis of steps."""
-
-    mean: Array
-    """Of the measured function, given A and the noise."""
-    variance: Array
-    controls: Array
-
-
-class ReducedRankSampler(Sampler):
-    """Independent Gibbs chains, with B integrated out of every estimate and A controlled."""
+class ReducedRankSampler(ChainSampler):
+    """The sampler for a `ReducedRankModel`."""
 
     def __init__(self, model: ReducedRankModel, settings: Settings) -> None:
         super().__init__(settings)
         self.model = model
-        self.n_walkers = settings.n_walkers or int(np.clip(2**21 // (model.Z.size + 1), 32, 128))
 
-    def refinements(self, quantity: Quantity, beta: float) -> Iterator[Measurement]:
+    def start(self, quantity: Quantity, beta: float) -> Run:
         if quantity is Quantity.LOG_EVIDENCE:
-            return self._evidence()
-        return self._moment(quantity, beta)
+            return LadderRun(self.model, self.settings)
+        return FactorMomentRun(self.model, beta, self.settings)
 
-    def draw(self, size: int, beta: float, rng: np.random.Generator) -> Array:
-        betas, start = np.full(self.n_walkers, beta), self._starts(beta)
-        sweeps = self._sweeps(self.model.target(beta), betas, start, rng)
-        thinned = islice(sweeps, BURN_IN, BURN_IN + 2 * -(-size // self.n_walkers), 2)
-        coords = np.concatenate([coords for coords, _ in thinned])[:size]
-        return self.model.with_intercept(coords, beta, rng)
 
-    def _moment(self, quantity: Quantity, beta: float) -> Iterator[Measurement]:
-        """Measure the mean of log L, or beta² times its variance."""
-        model = self.model
+class Gibbs:
+    """Independent chains, one for each of `betas`.
 
-        # The intercept adds a chi-squared variable of one degree of freedom to each output.
-        def log_likelihood(ridge: Ridge, variance: Array) -> tuple[Array, Array]:
-            misfit = (ridge.rss_mean + model.intercept) * variance / beta
-            spread = (ridge.rss_variance + 2 * model.intercept).sum(axis=1) / (2 * beta) ** 2
-            return model.log_likelihood(misfit, variance), spread
+    They start from the best fit's row space, and take the noise variances `starts` in turn.
+    """
 
-        betas = np.full(self.n_walkers, beta)
-        traces = self._traces(model.target(beta), betas, self._starts(beta), log_likelihood)
-
-        def estimate(chain: Trace) -> Measurement:
-            values = controlled(chain.mean, chain.controls)
-            warning = self._mixing_warning(values)
-            if quantity is Quantity.LEARNING_COEFFICIENT:
-                squares = np.square(chain.mean - values.mean()) + chain.variance
-                values = beta**2 * controlled(squares, chain.controls)
-            return mean_of_groups(values.mean(axis=0))._replace(warning=warning)
-
-        return self._lengthen(traces, estimate)
-
-    def _evidence(self) -> Iterator[Measurement]:
-        """Integrate d log Z / d beta over a ladder that has one walker on each rung.
-
-        The path takes each output's misfit from a constant, its value at the best fit, to
-        itself. The noise stays near its posterior all the way, so its prior may be improper,
-        and at beta = 0 the integral has a closed form (Gelman and Meng, 1998).
-        """
-        model = self.model
-        anchor, best_variance = model.best_fit
-        prior_misfit = np.square(model.Z).sum(axis=0) + model.rank * np.square(model.gains).sum()
-        onset = 1 / (1 + np.sum(prior_misfit / best_variance))
-        length = np.log1p(1 / onset)
-        n_rungs = max(self.n_walkers, RUNGS_PER_REGRESSION, int(RUNGS_PER_LOG_BETA * length))
-        betas = onset * np.expm1(length * (np.arange(n_rungs) + 0.5) / n_rungs)
-        # The midpoint rule, with end corrections that make it exact for cubics.
-        weights = np.full(n_rungs, length)
-        weights[:3] = weights[:-4:-1] = length * np.array([26, 21, 25]) / 24
-        start = model.log_constant + model.target(1.0, anchor / 2).noise.log_integral()
-
-        def slope(ridge: Ridge, variance: Array) -> tuple[Array, Array]:
-            excess = ridge.rss_mean.sum(axis=1) / betas - (anchor / variance).sum(axis=1)
-            return -(betas + onset) * excess / 2, np.zeros(n_rungs)
-
-        def estimate(chain: Trace) -> Measurement:
-            values = _controlled_along_ladder(chain)
-            # Third differences cancel the smooth curve and leave the walkers' own noise.
-            noise = length * np.diff(values, 3) / np.sqrt(20)
-            return Measurement(
-                start + float(np.mean(weights * values)),
-                max(mean_of_groups(noise.mean(axis=0)).error, ROUNDING * abs(start)),
-                self._mixing_warning(noise),
-            )
-
-        target = model.target(1.0, np.outer(1 - betas, anchor) / 2)
-        return self._lengthen(self._traces(target, betas, model.rival_variances(), slope), estimate)
-
-    def _starts(self, beta: float) -> Array:
-        """Return the rival noise variances, less one whose mode a pilot shows to be negligible."""
-        rivals = self.model.rival_variances()
-        if len(rivals) == 1:
-            return rivals
-        target = self.model.target(beta)
-        sweeps = self._sweeps(target, np.full(PILOT_WALKERS, beta), rivals, self.settings.rng(1))
-        coords, _ = next(islice(sweeps, BURN_IN, None))
-        log_variance = np.log(unflatten(coords, target.Z.shape, target.rank).variance).mean(axis=1)
-        lead, narrowing = (
-            values[::2].mean() - values[1::2].mean()
-            for values in (target.evaluate(coords, beta).log_density, log_variance)
-        )
-        # The mode that fits is the narrower, by at most the noise's sd in every direction.
-        keep = [lead > -DECISIVE, lead + self.model.n_parameters * narrowing / 2 < DECISIVE]
-        return rivals[keep]
-
-    def _sweeps(
-        self, target: FactorTarget, betas: Array, starts: Array, rng: np.random.Generator
-    ) -> Iterator[tuple[Array, Ridge]]:
-        """Yield emcee's steps, each with the distribution of B given A.
-
-        Walkers start from the best fit's row space, and take the noise variances `starts` in turn.
-        """
-        _, variance = self.model.best_fit
-        B = np.linalg.svd(target.Z / np.sqrt(variance), full_matrices=False)[2][: target.rank]
-        B *= np.sqrt(variance)
-        B /= np.linalg.norm(B, axis=1, keepdims=True)
-        move, density = FactorGibbsMove(target, betas), Tempered(target, betas)  # type: ignore[arg-type]
-        start = move.redraw(B, np.resize(starts, (len(betas), len(variance))), rng)
-        for step in walk(density, density.at(start), move, rng):
-            yield step.coords, move.latest
-
-    def _traces(
+    def __init__(
         self,
         target: FactorTarget,
         betas: Array,
+        best: Array,
         starts: Array,
-        moments: Callable[[Ridge, Array], tuple[Array, Array]],
-    ) -> Iterator[Trace]:
-        """Yield, sweep by sweep, the `moments` of a function given A and the noise."""
-        _, best = self.model.best_fit
+        rng: np.random.Generator,
+    ) -> None:
+        self.target, self.betas, self.rng = target, betas, rng
+        self.density = Tempered(target._replace(powers=betas), 1.0)
+        B = np.linalg.svd(target.Z / np.sqrt(best), full_matrices=False)[2][: target.rank]
+        B *= np.sqrt(best)
+        B /= np.linalg.norm(B, axis=1, keepdims=True)
+        variances = np.resize(starts, (len(betas), len(best)))
+        self.walkers = self.density.at(FactorGibbsMove(target, betas).redraw(B, variances, rng))
+
+    def sweeps(self, n_steps: int) -> Iterator[tuple[Array, Ridge]]:
+        """Yield emcee's next steps: the noise variances, and the distribution of B given A."""
+        move, target = FactorGibbsMove(self.target, self.betas), self.target
+        for step in islice(walk(self.density, self.walkers, move, self.rng), n_steps):
+            self.walkers = step
+            yield unflatten(step.coords, target.Z.shape, target.rank).variance, move.latest
+
+
+class FactorRun(Run):
+    """Gibbs chains, with B integrated out of every estimate and A controlled."""
+
+    first_steps, max_steps = FIRST_STEPS, MAX_STEPS
+    remedy = "Raise max_steps; or, if the prior is too narrow for the data, widen it."
+
+    def __init__(self, model: ReducedRankModel, chains: Gibbs) -> None:
+        self.model, self.chains, target = model, chains, chains.target
         seen = target.Z[target.gains > 0]
-        left, singular, _ = np.linalg.svd(seen / np.sqrt(best), full_matrices=False)
-        frame = np.pad(left, [(0, len(target.Z) - len(seen)), (0, 0)])
-        strengths = np.outer(betas, np.square(singular))
-        history = np.zeros((len(betas), len(best)))
-        sweeps = self._sweeps(target, betas, starts, self.settings.rng(0))
-        for step, (coords, ridge) in enumerate(sweeps, start=1):
-            variance = unflatten(coords, target.Z.shape, target.rank).variance
-            extra_rate = ridge.rss_mean * variance / 2
+        left, singular, _ = np.linalg.svd(seen / np.sqrt(model.best_fit[1]), full_matrices=False)
+        self._frame = np.pad(left, [(0, len(target.Z) - len(seen)), (0, 0)])
+        self._strengths = np.outer(chains.betas, np.square(singular))
+        self._log_variances = np.zeros((len(chains.betas), target.Z.shape[1]))
+        self._steps: list[Trace] = []
+
+    @abstractmethod
+    def _moments(self, ridge: Ridge, variance: Array) -> tuple[Array, Array]:
+        """Return the mean and variance of the measured function, given A and the noise."""
+
+    @abstractmethod
+    def _summary(self, trace: Trace, quantity: Quantity) -> Measurement:
+        """Estimate from the steps after the burn-in."""
+
+    def advance(self, n_steps: int) -> None:
+        target, betas, logs = self.chains.target, self.chains.betas, self._log_variances
+        for variance, ridge in self.chains.sweeps(n_steps):
+            extra_rate, precision = ridge.rss_mean * variance / 2, betas[:, None] / variance
             # A walker's controls are centred on the others, so that their mean stays zero.
-            history += np.log(target.noise.typical(extra_rate))
-            centre = np.exp((history.sum(axis=0) - history) / (step * (len(betas) - 1)))
+            logs += np.log(target.noise.typical(extra_rate))
+            centre = np.exp((logs.sum(axis=0) - logs) / ((len(self._steps) + 1) * (len(logs) - 1)))
             controls = [
-                subspace_controls(target, ridge, betas[:, None] / variance, frame, strengths),
-                target.noise.controls(variance, extra_rate, centre, best),
+                subspace_controls(target, ridge, precision, self._frame, self._strengths),
+                target.noise.controls(variance, extra_rate, centre, self.model.best_fit[1]),
             ]
-            yield Trace(*moments(ridge, variance), np.hstack(controls))
+            self._steps.append(Trace(*self._moments(ridge, variance), np.hstack(controls)))
 
-    def _lengthen(
-        self, traces: Iterator[Trace], estimate: Callable[[Trace], Measurement]
-    ) -> Iterator[Measurement]:
-        """Yield estimates from ever longer chains, whose first third is burn-in."""
-        max_steps = max(self.settings.max_steps or MAX_STEPS, 2)
-        taken: list[Trace] = []
-        n_steps = FIRST_STEPS
-        while len(taken) < max_steps:
-            taken += islice(traces, min(n_steps, max_steps) - len(taken))
-            found = estimate(Trace(*map(np.array, zip(*taken[len(taken) // 3 :], strict=True))))
-            if self.model.rank and self.model.best_fit[1].min() < self.model.least_variance:
-                yield found._replace(warning=UNRESOLVED)
-                return
-            yield found
-            growth = 1.2 * (found.error / self.settings.tol) ** 2
-            n_steps = int(np.ceil(n_steps * np.clip(growth, 1.5, 4)))
+    def estimate(self, quantity: Quantity) -> Measurement:
+        kept, model = self._steps[int(BURN_IN * len(self._steps)) :], self.model
+        found = self._summary(Trace(*map(np.array, zip(*kept, strict=True))), quantity)
+        if model.rank and model.best_fit[1].min() < model.least_variance:
+            return found.noted(UNRESOLVED, "approximate")
+        return found
 
-    def _mixing_warning(self, values: Array) -> str | None:
-        """Warn if `values` (steps, walkers) are correlated over as many steps as were burnt."""
-        lag = len(values) // 2
-        (variance, covariance), _ = np.cov(values[:-lag].ravel(), values[lag:].ravel())
-        negligible = max(self.settings.tol / 100, ROUNDING * np.abs(values).max())
-        return UNMIXED if covariance > MAX_MEMORY * variance + negligible**2 else None
+
+class FactorMomentRun(FactorRun):
+    """Measures the mean of log L, and beta² times its variance."""
+
+    quantities = Quantity.MEAN, Quantity.LEARNING_COEFFICIENT
+
+    def __init__(self, model: ReducedRankModel, beta: float, settings: Settings) -> None:
+        self.beta, betas = beta, np.full(_n_walkers(model, settings), beta)
+        starts = _rivals(model, beta, settings.rng(1))
+        chains = Gibbs(model.target(beta), betas, model.best_fit[1], starts, settings.rng(0))
+        super().__init__(model, chains)
+
+    def _moments(self, ridge: Ridge, variance: Array) -> tuple[Array, Array]:
+        # The intercept adds a chi-squared variable of one degree of freedom to each output.
+        model = self.model
+        misfit = (ridge.rss_mean + model.intercept) * variance / self.beta
+        spread = (ridge.rss_variance + 2 * model.intercept).sum(axis=1) / (2 * self.beta) ** 2
+        return model.log_likelihood(misfit, variance), spread
+
+    def _summary(self, trace: Trace, quantity: Quantity) -> Measurement:
+        return summarise(trace.estimates(quantity, self.beta))
+
+    def source(self) -> Source:
+        return partial(self._draw, self.chains.walkers)
+
+    def _draw(self, start: Walkers, size: int, rng: np.random.Generator) -> Array:
+        move = FactorGibbsMove(self.chains.target, self.chains.betas)
+        coords = thinned(walk(self.chains.density, start, move, rng), size, gap=2)
+        return self.model.with_intercept(coords, self.beta, rng)
+
+
+class LadderRun(FactorRun):
+    """Integrates d log Z / d beta over a ladder that has one walker on each rung.
+
+    The path takes each output's misfit from a constant, its value at the best fit, to itself.
+    The noise stays near its posterior all the way, so its prior may be improper, and at beta = 0
+    the integral has a closed form (Gelman and Meng, 1998).
+    """
+
+    quantities = (Quantity.LOG_EVIDENCE,)
+
+    def __init__(self, model: ReducedRankModel, settings: Settings) -> None:
+        anchor, best = model.best_fit
+        prior_misfit = np.square(model.Z).sum(axis=0) + model.rank * np.square(model.gains).sum()
+        self._onset = 1 / (1 + np.sum(prior_misfit / best))
+        self._length = length = np.log1p(1 / self._onset)
+        n_rungs = max(
+            _n_walkers(model, settings), RUNGS_PER_REGRESSION, int(RUNGS_PER_LOG_BETA * length)
+        )
+        betas = self._onset * np.expm1(length * (np.arange(n_rungs) + 0.5) / n_rungs)
+        target = model.target(1.0, np.outer(1 - betas, anchor) / 2)
+        chains = Gibbs(target, betas, best, model.rival_variances(), settings.rng(0))
+        super().__init__(model, chains)
+
+    def _moments(self, ridge: Ridge, variance: Array) -> tuple[Array, Array]:
+        betas, anchor = self.chains.betas, self.model.best_fit[0]
+        excess = ridge.rss_mean.sum(axis=1) / betas - (anchor / variance).sum(axis=1)
+        return -(betas + self._onset) * excess / 2, np.zeros(len(betas))
+
+    def _summary(self, trace: Trace, quantity: Quantity) -> Measurement:
+        model, values = self.model, self._length * _controlled_along_ladder(trace)
+        start = model.log_constant + model.target(1.0, model.best_fit[0] / 2).noise.log_integral()
+        # The midpoint rule, with end corrections that make it exact for cubics.
+        weights = np.ones(values.shape[1])
+        weights[:3] = weights[:-4:-1] = np.array([26, 21, 25]) / 24
+        # Third differences cancel the smooth curve and leave the walkers' own noise.
+        noise = summarise(np.diff(values, 3) / np.sqrt(20))
+        error = max(noise.error, ROUNDING * abs(start))
+        return Measurement(start + float(np.mean(weights * values)), error, noise.status)
+
+
+def _n_walkers(model: ReducedRankModel, settings: Settings) -> int:
+    return settings.n_walkers or int(np.clip(2**21 // (model.Z.size + 1), 32, 128))
+
+
+def _rivals(model: ReducedRankModel, beta: float, rng: np.random.Generator) -> Array:
+    """Return the rival noise variances, less one whose mode a pilot shows to be negligible."""
+    rivals = model.rival_variances()
+    if len(rivals) == 1:
+        return rivals
+    pilot = Gibbs(model.target(beta), np.full(PILOT_WALKERS, beta), model.best_fit[1], rivals, rng)
+    *_, (variance, _) = pilot.sweeps(PILOT_STEPS)
+    lead, narrowing = (
+        values[::2].mean() - values[1::2].mean()
+        for values in (pilot.walkers.records[:, LOG_DENSITY], np.log(variance).mean(axis=1))
+    )
+    # The mode that fits is the narrower, by at most the noise's sd in every direction.
+    return rivals[[lead > -DECISIVE, lead + model.n_parameters * narrowing / 2 < DECISIVE]]
 
 
 def _controlled_along_ladder(chain: Trace) -> Array:

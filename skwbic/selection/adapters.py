@@ -14,8 +14,9 @@ from skwbic.estimators.polynomial import BayesPolyRegressor
 from skwbic.estimators.validation import as_numbers, count_rows, read_per_row
 from skwbic.exceptions import UndefinedCriterionError
 from skwbic.models.base import Array, Maximum, Model
-from skwbic.sampling.base import Measurement, Settings
 from skwbic.sampling.exact import ExactSampler
+from skwbic.sampling.measurement import Measurement
+from skwbic.sampling.run import TO_TOL, Goal, Settings
 
 PENALISED = ("bic", "aic", "aicc")
 EVIDENCE = "log_marginal_likelihood"
@@ -47,12 +48,12 @@ class StockAnalysis(Analysis):
         super().__init__(model, ExactSampler(model, Settings()))
         self.owner, self.offered = owner, offered
 
-    def measure(self, name: str, floor: float = -np.inf) -> Measurement:
+    def measure(self, name: str, goal: Goal = TO_TOL) -> Measurement:
         if name not in self.offered:
             raise UndefinedCriterionError(
                 f"{self.owner} has no {name}; it has {', '.join(map(repr, self.offered))}."
             )
-        return super().measure(name, floor)
+        return super().measure(name, goal)
 
 
 Adapted = tuple[Model, tuple[str, ...]]

@@ -16,7 +16,8 @@ from skwbic.estimators.validation import as_numbers, count_rows, read_target
 from skwbic.exceptions import UndefinedCriterionError
 from skwbic.models.base import FLAT_INTERCEPT, Array
 from skwbic.models.linear import LinearModel
-from skwbic.sampling.base import Measurement
+from skwbic.sampling.measurement import Measurement
+from skwbic.sampling.run import TO_TOL, Goal
 from skwbic.selection.adapters import PENALISED, adapt
 from skwbic.selection.grid import Entry
 from skwbic.selection.parallel import Workers
@@ -68,10 +69,8 @@ class Candidate:
             for factor in self.model.improper_factors
         )
 
-    def measure(
-        self, name: str, floor: float = -np.inf, variance: float | None = None
-    ) -> Measurement:
-        """Return a criterion's score; if it is undefined, -inf with the reason as its warning.
+    def measure(self, name: str, goal: Goal = TO_TOL, variance: float | None = None) -> Measurement:
+        """Return a criterion's score; if it is undefined, -inf with the reason as its note.
 
         `variance` is the one that Cp uses.
         """
@@ -83,9 +82,9 @@ class Candidate:
                 shift = float(self.log_jacobian() @ self.model.weights[self.model.weights > 0])
             if self.uncounted and name in PENALISED:
                 shift -= penalty(name, self.uncounted, self.model.n)
-            found = self.analysis.measure(name, floor - shift)
+            found = self.analysis.measure(name, goal._replace(floor=goal.floor - shift))
         except UndefinedCriterionError as error:
-            return Measurement(-np.inf, np.nan, str(error))
+            return Measurement.undefined(str(error))
         return found._replace(value=found.value + shift)
 
 

@@ -9,7 +9,8 @@ from sklearn.exceptions import ConvergenceWarning
 from skwbic.criteria.analysis import wbic_limit
 from skwbic.exceptions import CriterionWarning, UndefinedCriterionError
 from skwbic.models.base import Array
-from skwbic.sampling.base import SURE, Measurement
+from skwbic.sampling.measurement import SURE, Measurement
+from skwbic.sampling.run import Goal
 from skwbic.selection.adapters import EVIDENCE, StockAnalysis, uncounted_parameters
 from skwbic.selection.candidate import Candidate, evidence_mismatch
 from skwbic.selection.parallel import Workers
@@ -73,7 +74,7 @@ def _measure(
     candidate: Candidate, name: str, floor: float, variance: float | None
 ) -> tuple[Candidate, Measurement]:
     # The candidate comes back too: in a worker it is a copy, which has cached the result.
-    return candidate, candidate.measure(name, floor, variance)
+    return candidate, candidate.measure(name, Goal(floor), variance)
 
 
 class Race:
@@ -110,7 +111,9 @@ class Race:
         prior = self.log_prior
         running = {i: each for i, each in self.found.items() if each.value + prior[i] > -np.inf}
         bar = -np.inf
-        for i, (value, error, _) in running.items():
+        for i, (value, error, status, _) in running.items():
+            if status == "unmixed" and not is_hopeful:
+                continue
             left = min(error, self.tols[i]) if is_hopeful else error
             bar = max(bar, value + prior[i] - (error - left) - SURE * left)
         # One that stops at d behind has an error below (d - margin) / SURE. It gives the weights
@@ -119,7 +122,7 @@ class Race:
         return {
             i: floors[i]
             for i, each in running.items()
-            if each.warning and not each.is_below(floors[i])
+            if (each.is_pending or each.notes) and not each.is_below(floors[i])
         }
 
     def _run(self, floors: dict[int, float], label: str) -> None:
@@ -144,10 +147,10 @@ def score_all(
     found, short = [race.found[i] for i in range(len(candidates))], race.unsettled()
     for i, measurement in enumerate(found):
         if i in short:
-            message = f"{name} of {candidates[i].name!r}: {measurement.warning}"
+            message = f"{name} of {candidates[i].name!r}: {measurement.note}"
             warnings.warn(message, ConvergenceWarning, stacklevel=5)
-        elif measurement.warning and measurement.error > 0:
-            found[i] = measurement._replace(warning="Clearly beaten, so not sampled down to tol.")
+        elif measurement.is_pending:
+            found[i] = measurement.noted("Clearly beaten, so not sampled down to tol.")
     defined = [each for i, each in enumerate(candidates) if found[i].value > -np.inf]
     if name == "wbic" and (limit := _limit_of_wbic(defined)):
         message = f"{limit} Use smaller models, or {EVIDENCE!r}."

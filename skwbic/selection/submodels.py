@@ -18,7 +18,8 @@ from skwbic.models.base import Array
 from skwbic.models.checks import normal_parameters
 from skwbic.models.linear import LinearModel, max_log_likelihood
 from skwbic.models.linear_subsets import LinearSubsets, Projections
-from skwbic.sampling.base import SURE
+from skwbic.sampling.measurement import SURE
+from skwbic.sampling.run import Goal
 from skwbic.sampling.subsets import Effort
 from skwbic.selection.adapters import EVIDENCE, PENALISED
 from skwbic.selection.candidate import Candidate, fit_candidates
@@ -125,16 +126,19 @@ class Refitting:
             scores.fill(positions, zip(*workers.map(self._measure, tasks, label), strict=True))
 
         run(np.arange(len(held)), np.full(len(held), np.inf), self.name)
-        self._bar = max(self._bar, np.max(values + log_prior - SURE * np.nan_to_num(errors)))
+        self._bar = max(self._bar, np.max(values + log_prior - SURE * np.fmax(errors, 0)))
         floors = self._bar - BEATEN_BY - log_prior
         is_short = notes.astype(bool) & (errors > 0) & (values + SURE * errors >= floors)
         run(np.flatnonzero(is_short), floors, f"{self.name}, refining")
         notes[(errors > 0) & (values + SURE * errors < floors)] = ""
+        errors[errors == np.inf] = np.nan
         return scores
 
     def _measure(self, held: Array, floor: float) -> tuple[float, float, int, str]:
         candidate = self.submodels.fit(held)
-        value, error, note = candidate.measure(self.name, floor, self.variance)
+        found = candidate.measure(self.name, Goal(floor), self.variance)
+        value, error = found.value, np.inf if found.status == "unmixed" else found.error
+        note = found.note or "Not refined." * found.is_pending
         # The estimator knows its columns only as x0, x1 and so on.
         names = {f"'x{i}'": repr(name) for i, name in enumerate(self.term_names[held])}
         note = re.sub(r"'x\d+'", lambda match: names.get(match[0], match[0]), note or "")

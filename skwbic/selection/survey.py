@@ -13,7 +13,7 @@ from skwbic.criteria.table import FACTORS
 from skwbic.exceptions import UndefinedCriterionError
 from skwbic.models.base import Array
 from skwbic.models.subsets import SubsetSpace, inclusion
-from skwbic.sampling.base import SURE
+from skwbic.sampling.measurement import SURE
 from skwbic.sampling.subsets import correct, search
 from skwbic.selection.adapters import PENALISED
 from skwbic.selection.base import TIE

@@ -13,6 +13,7 @@ from skwbic.estimators.validation import count_rows
 from skwbic.exceptions import UndefinedCriterionError
 from skwbic.models.base import Array
 from skwbic.models.checks import one_of
+from skwbic.sampling.run import Goal
 from skwbic.selection.base import GridSelector, given
 from skwbic.selection.candidate import Candidate
 from skwbic.selection.judging import choose_criterion, score_all
@@ -159,7 +160,9 @@ class WBICSelector(GridSelector):
     def _score(self, candidates: list[Candidate], log_prior: Array, n_rows: int) -> dict[str, Any]:
         """Return the columns of `results_` that come from the criteria."""
         found = score_all(candidates, self.criterion_, log_prior, self._workers)
-        scores, errors, notes = zip(*found, strict=True)
+        scores, errors, notes = zip(
+            *((x.value, x.standard_error, x.note) for x in found), strict=True
+        )
         if np.max(scores + log_prior) == -np.inf:
             raise UndefinedCriterionError(
                 f"No candidate has a defined {self.criterion_} on these {n_rows} sample(s). "
@@ -203,7 +206,7 @@ def _pointwise_columns(
     """Return the standard error, over rows, of each score's difference from the winner's."""
 
     def by_row(candidate: Candidate) -> Pointwise:
-        found = candidate.analysis.pointwise(name, floor=np.inf)  # as far as it was sampled
+        found = candidate.analysis.pointwise(name, Goal(np.inf))  # as far as it was sampled
         return found._replace(scores=found.scores + candidate.log_jacobian())
 
     winner, weights = by_row(candidates[best]).scores, candidates[best].model.weights

@@ -5,7 +5,9 @@ from scipy.special import logsumexp
 from sklearn.exceptions import ConvergenceWarning
 
 from skwbic import BayesCountRegressor, BayesPolyRegressor, WBICSelector, priors
-from skwbic.criteria.pointwise import leave_one_out_terms, sampled_scores, waic_terms
+from skwbic.criteria.pointwise import PointwiseRun, leave_one_out_terms, waic_terms
+from skwbic.sampling.measurement import Quantity
+from skwbic.sampling.run import Refinement
 from tests.support import assert_close_to
 
 
@@ -28,7 +30,10 @@ def test_sampled_scores_scatter_about_the_exact_ones_as_their_errors_say(cars, n
     for seed in range(20):
         analysis = BayesPolyRegressor(random_state=seed).fit(*cars, weights)._analysis
         exact = analysis.pointwise(name)
-        found = sampled_scores(name, analysis.model, analysis.sampler, floor=-np.inf)
+        settings, (source, _) = analysis.sampler.settings, analysis.sampler.source(1.0)
+        run = PointwiseRun(name, analysis.model, source, settings)
+        Refinement(run, settings).measure(Quantity.PREDICTIVE)
+        found = run.latest
         assert found.total.error <= 0.1
         np.testing.assert_allclose(found.scores, exact.scores, atol=0.15)
         misses.append((found.total.value - exact.total.value) / found.total.error)
@@ -81,7 +86,7 @@ def test_a_row_that_sways_the_fit_warns(counts):
 def test_a_missed_tolerance_warns(counts):
     model = BayesCountRegressor(tol=1e-3, max_steps=100, random_state=0).fit(*counts)
 
-    with pytest.warns(ConvergenceWarning, match="after 3,200 draws .* above tol=0.001"):
+    with pytest.warns(ConvergenceWarning, match="stopped at an error of .* above tol=0.001"):
         assert model.criterion("waic").score_error > 1e-3
 
 

@@ -4,9 +4,11 @@ from scipy.special import digamma, gammaln, polygamma
 
 from benchmarks.regular_errors import cases, estimates, reference
 from skwbic.models.base import Evaluation, Gaussian
-from skwbic.sampling import laplace
-from skwbic.sampling.base import Quantity, Settings
+from skwbic.sampling import adaptive, laplace
+from skwbic.sampling.importance import QUANTITIES
 from skwbic.sampling.laplace import LaplaceSampler
+from skwbic.sampling.measurement import Quantity
+from skwbic.sampling.run import Settings
 
 CASES = cases()
 
@@ -39,12 +41,12 @@ class LogGammas:
 
 def assert_measures(target, quantity, beta, tol=0.1):
     found = LaplaceSampler(target, Settings(tol)).measure(quantity, beta)
-    assert found.warning is None
+    assert found.status == "converged"
     assert found.error <= max(tol, 0.02 * found.value * (quantity is Quantity.LEARNING_COEFFICIENT))
     assert abs(found.value - target.exact(quantity, beta)) < 4 * found.error
 
 
-@pytest.mark.parametrize("quantity", Quantity)
+@pytest.mark.parametrize("quantity", QUANTITIES)
 @pytest.mark.parametrize(("n_dim", "shape"), [(1, 3.0), (5, 100.0), (10, 3.0)])
 def test_measurements_match_closed_forms(quantity, n_dim, shape):
     assert_measures(LogGammas(n_dim, shape), quantity, 0.5)
@@ -55,12 +57,16 @@ def test_evidence_is_found_where_no_normal_overlaps_the_posterior():
 
 
 def test_a_long_chain_is_held_in_pieces(monkeypatch):
-    sizes, values = [], laplace.MomentGauge._values
+    sizes, values = [], laplace.MomentRun._values
     monkeypatch.setattr(laplace, "MAX_HELD", 10_000)
+    monkeypatch.setattr(adaptive, "MAX_HELD", 10_000)
     monkeypatch.setattr(
-        laplace.MomentGauge,
+        laplace.MomentRun,
         "_values",
-        lambda self, chain: sizes.append(chain.coords.size) or values(self, chain),
+        lambda self, quantity: (
+            sizes.append(sum(chain.coords.size for chain, _ in self._held))
+            or values(self, quantity)
+        ),
     )
     assert_measures(LogGammas(5, 3.0), Quantity.MEAN, 0.5, tol=0.01)
     assert max(sizes) < 11_000 < sum(sizes) / 5
@@ -68,7 +74,7 @@ def test_a_long_chain_is_held_in_pieces(monkeypatch):
 
 def test_a_run_that_is_cut_short_says_so():
     sampler = LaplaceSampler(LogGammas(10, 1.0), Settings(max_steps=2))
-    assert "max_steps" in sampler.measure(Quantity.MEAN, 0.5).warning
+    assert "max_steps" in sampler.measure(Quantity.MEAN, 0.5).note
 
 
 @pytest.mark.parametrize(("shape", "tolerance"), [(2.0, 0.07), (1e4, 0.01)])

@@ -6,12 +6,13 @@ from scipy.special import logsumexp, softmax
 from skwbic import priors
 from skwbic.models.mixture import NormalMixture
 from skwbic.sampling import mixture
-from skwbic.sampling.base import Quantity, Settings
 from skwbic.sampling.ensemble import LOG_LIKELIHOOD
 from skwbic.sampling.errors import controlled
+from skwbic.sampling.measurement import Quantity
 from skwbic.sampling.mixture import MixtureSampler
 from skwbic.sampling.mixture_chains import Chains
 from skwbic.sampling.mixture_controls import mixture_controls
+from skwbic.sampling.run import Settings
 
 TYPES = ["full", "tied", "diag", "spherical"]
 X = np.array([[-1.5, 0], [-1.0, -2], [0.1, 0], [1.9, 2], [2.4, 2]])
@@ -38,7 +39,7 @@ def log_likelihood_of_prior_draws(kind, weights, size=100_000):
 
 def measure(model, quantity, beta, tol):
     found = MixtureSampler(model, Settings(tol=tol)).measure(quantity, beta)
-    assert found.warning is None
+    assert found.status == "converged"
     return found
 
 

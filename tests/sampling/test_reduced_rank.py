@@ -135,7 +135,9 @@ def test_a_run_cut_short_warns(overfitted):
     model = BayesReducedRankRegressor(3, max_steps=1, tol=0.01, random_state=0).fit(*overfitted)
 
     with pytest.warns(ConvergenceWarning, match="max_steps"):
-        assert model.criterion("wbic").score_error > 0.01
+        found = model.criterion("wbic")
+    assert found.status == "unmixed"
+    assert np.isnan(found.score_error)
 
 
 @pytest.mark.parametrize("slope", [30.0, 300.0])

@@ -19,7 +19,7 @@ from skwbic import (
     WBICSelector,
     priors,
 )
-from skwbic.sampling.base import Sampler
+from skwbic.sampling.run import Refinement
 
 
 def degrees(stop, **options):
@@ -139,7 +139,7 @@ def test_a_candidates_error_is_raised_as_it_is(cars):
 
 
 def test_a_search_by_bic_never_samples(cars, monkeypatch):
-    monkeypatch.delattr(Sampler, "measure")
+    monkeypatch.delattr(Refinement, "measure")
     search = degrees(3, criterion="bic").fit(*cars)
     assert search.best_estimator_.bic_ == pytest.approx(424.893, abs=5e-4)
 
