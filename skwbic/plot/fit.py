@@ -9,11 +9,12 @@ from sklearn.base import is_regressor
 from skwbic.estimators.validation import as_numbers, holds_dates, read_per_row, read_target
 from skwbic.plot.base import Display, add_legend, plain
 from skwbic.selection.averaging import Committee
-from skwbic.selection.wrappers import final_step
+from skwbic.selection.base import GridSelector
+from skwbic.selection.wrappers import final_step, with_final
 
 
 class FitDisplay(Display):
-    """The data, the posterior mean, and central bands for the mean and for a new observation.
+    """The data, the expected y, and central bands for the mean and for a new observation.
 
     Parameters
     ----------
@@ -79,11 +80,15 @@ class FitDisplay(Display):
         x, grid = numbers[:, 0], np.linspace(numbers.min(), numbers.max(), 300)
         name = X.columns[0] if hasattr(X, "columns") else "x"
         new = type(X)({name: grid}) if hasattr(X, "columns") else grid[:, None]
-        alone = Committee(np.ones(1), [estimator])
-        mean, mean_band = alone.average("predict", new), alone.interval(new, coverage, "mean")
         final = final_step(estimator)
+        committee = Committee(np.ones(1), [estimator])
+        if isinstance(final, GridSelector):
+            weights, members = final._committee()
+            committee = Committee(weights, [with_final(estimator, each) for each in members])
+        mean = committee.average("predict", new)
+        mean_band = committee.interval(new, coverage, "mean")
         row_data = final_step(getattr(final, "best_estimator_", final))._table_.row_data
-        observation_band = None if row_data else alone.interval(new, coverage, "observation")
+        observation_band = None if row_data else committee.interval(new, coverage, "observation")
         heights = read_target(estimator, y, multi_output=True).ravel()
         y_name = getattr(y, "name", None) or "y"
         if exposure is not None:
@@ -112,7 +117,7 @@ class FitDisplay(Display):
         """Draw on `ax`, or on a new figure."""
         ax = self._use(ax)
         (self.line_,) = ax.plot(self.grid, self.mean, color="C0")
-        handles, labels = [self.line_], ["posterior mean"]
+        handles, labels = [self.line_], ["expected y"]
         bands = [
             (self.mean_band, 0.35, "the mean"),
             (self.observation_band, 0.13, "a new observation"),

@@ -12,9 +12,9 @@ from skwbic.criteria.table import selection_criterion
 from skwbic.estimators.lifecycle import draw_seed
 from skwbic.models.base import Array
 from skwbic.plot.base import TITLES, add_legend, new_axes, plain
-from skwbic.selection.base import GridSelector, given
-from skwbic.selection.candidate import fit_candidates
+from skwbic.selection.base import GridSelector
 from skwbic.selection.judging import score_all
+from skwbic.selection.routing import given
 from skwbic.selection.wbic import WBICSelector
 from skwbic.selection.wrappers import final_step
 
@@ -105,7 +105,7 @@ class PriorSensitivityDisplay:
                 is_outer = param_name.partition("__")[0] in entry.estimator.get_params()
                 owner = entry.estimator if is_outer else final_step(entry.estimator)
                 owner.set_params(**{param_name: value})
-            candidates = fit_candidates(entries, X, y, params, selector._workers)
+            candidates = selector._fit_candidates(entries, X, y, params)
             log_prior = selector._log_prior(candidates)
             for name, rows in found.items():
                 rows.append(
@@ -114,7 +114,7 @@ class PriorSensitivityDisplay:
         return cls(
             param_name=param_name,
             param_range=values,
-            names=[entry.name for entry in entries],
+            names=[candidate.name for candidate in candidates],
             scores={name: np.array(rows)[..., 0] for name, rows in found.items()},
             errors={name: np.array(rows)[..., 1] for name, rows in found.items()},
             log_prior=log_prior,

@@ -8,10 +8,10 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.linear_model import BayesianRidge, LassoLarsIC, LinearRegression, LogisticRegression
 from sklearn.mixture import GaussianMixture
 
-from skwbic.criteria.analysis import Analysis
+from skwbic.criteria.analysis import Analysis, penalty
 from skwbic.estimators.logistic import BayesLogisticClassifier
 from skwbic.estimators.polynomial import BayesPolyRegressor
-from skwbic.estimators.validation import as_numbers, count_rows, read_per_row
+from skwbic.estimators.validation import as_numbers
 from skwbic.exceptions import UndefinedCriterionError
 from skwbic.models.base import Array, Maximum, Model
 from skwbic.sampling.exact import ExactSampler
@@ -70,6 +70,8 @@ def _gaussian_process(fitted: Any, X: Array, y: Array, weights: Array) -> Adapte
     if fitted.normalize_y:
         spread = np.std(np.asarray(y, dtype=float), axis=0)
         score -= len(y) * np.log(np.where(spread > 0, spread, 1.0)).sum()
+    if fitted.optimizer is not None:
+        score -= penalty("bic", fitted.kernel_.n_dims, weights.sum())
     return Reported(weights, fitted.kernel_.n_dims, score), (EVIDENCE,)
 
 
@@ -84,7 +86,9 @@ def _bayesian_ridge(fitted: Any, X: Array, y: Array, weights: Array) -> Adapted:
         + (noise * rss + prior * fitted.coef_ @ fitted.coef_)
         + np.log1p(noise / prior * singular**2).sum()
     )
-    return Reported(weights, X.shape[1] + fitted.fit_intercept + 1, -deviance / 2), (EVIDENCE,)
+    # Two precisions and the intercept are optimised, where the slopes are integrated out.
+    score = -deviance / 2 - penalty("bic", 2 + fitted.fit_intercept, weights.sum())
+    return Reported(weights, X.shape[1] + fitted.fit_intercept + 1, score), (EVIDENCE,)
 
 
 def _lasso(fitted: Any, X: Array, y: Array, weights: Array) -> Adapted:
@@ -125,7 +129,7 @@ ADAPTERS: dict[type, Callable[[Any, Any, Any, Array], Adapted]] = {
 }
 
 
-def adapt(fitted: Any, X: Any, y: Any, sample_weight: Any) -> StockAnalysis:
+def adapt(fitted: Any, X: Any, y: Any, weights: Array) -> StockAnalysis:
     """Return the criteria of a scikit-learn estimator that was fitted to these rows."""
     owner = type(fitted).__name__
     if type(fitted) not in ADAPTERS:
@@ -133,8 +137,6 @@ def adapt(fitted: Any, X: Any, y: Any, sample_weight: Any) -> StockAnalysis:
             f"{owner} has no likelihood that skwbic knows. A candidate is one of skwbic's "
             f"estimators or one of {', '.join(kind.__name__ for kind in ADAPTERS)}."
         )
-    weights = 1.0 if sample_weight is None else sample_weight
-    weights = np.array(read_per_row(weights, count_rows(X), "sample_weight", allow_zero=True))
     model, offered = ADAPTERS[type(fitted)](fitted, X, y, weights)
     return StockAnalysis(model, owner, offered)
 

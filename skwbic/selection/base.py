@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,28 +13,25 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_classifier, is_regressor
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags, estimator_html_repr, get_tags
+from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from skwbic.estimators.lifecycle import LazyAttributesMixin, draw_seed
 from skwbic.estimators.regression import r_squared
-from skwbic.estimators.validation import as_numbers, read_table
+from skwbic.estimators.validation import ROW_DATA, as_numbers, read_table
 from skwbic.models.base import Array
 from skwbic.models.checks import log_model_prior
 from skwbic.selection.averaging import Committee, call
 from skwbic.selection.candidate import Candidate, fit_candidates
-from skwbic.selection.grid import Entry, cut_notes, default_degrees, expand, templates
+from skwbic.selection.grid import Entry, cut_notes, default_degrees, expand, set_inner, templates
 from skwbic.selection.parallel import Workers
 from skwbic.selection.report import Report, edge_notes
+from skwbic.selection.routing import given, router
 from skwbic.selection.wrappers import final_step
 
 TIE = 1e-7
 """Scores closer than this, in nats, differ by rounding."""
-
-
-def given(**params: Any) -> dict[str, Any]:
-    """Return the parameters that are not None."""
-    return {name: value for name, value in params.items() if value is not None}
 
 
 def _winner_has(method: str) -> Callable[["BaseSelector"], bool]:
@@ -43,6 +40,28 @@ def _winner_has(method: str) -> Callable[["BaseSelector"], bool]:
 
 class BaseSelector(LazyAttributesMixin, MetaEstimatorMixin, BaseEstimator):
     """Predicts as its winner does or, with `average=True`, as the mixture of its candidates."""
+
+    estimator: Any
+    # What scikit-learn's set_*_request offers, besides the names in the signatures.
+    __metadata_request__fit = __metadata_request__score = dict.fromkeys(ROW_DATA)
+    __metadata_request__predict = dict.fromkeys(ROW_DATA)
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Return what the candidates request of `fit`, with the selector's own requests."""
+        candidates = [template for _, template in templates(self.estimator)]
+        return router(type(self).__name__, super().get_metadata_routing(), candidates)
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters; those of a named candidate as `estimator__<name>__<parameter>`."""
+        inner = {
+            key.removeprefix("estimator__"): params.pop(key)
+            for key in list(params)
+            if key.startswith("estimator__")
+        }
+        super().set_params(**params)
+        if inner:
+            self.estimator = set_inner(self.estimator, inner)
+        return self
 
     def _report(self) -> Report:
         """Describe the fitted selector."""
@@ -107,25 +126,18 @@ class BaseSelector(LazyAttributesMixin, MetaEstimatorMixin, BaseEstimator):
         return self.best_estimator_.classes_
 
     @available_if(_winner_has("predict"))
-    def predict(
-        self,
-        X: ArrayLike,
-        return_std: bool = False,
-        *,
-        sigma: ArrayLike | None = None,
-        exposure: ArrayLike | None = None,
-    ) -> Any:
-        """Predict values, classes or clusters. Clusters are always the winner's.
+    def predict(self, X: ArrayLike, return_std: bool = False, **row_data: Any) -> Any:
+        """Predict the expected y, classes or clusters. Clusters are always the winner's.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
         return_std : bool, default=False
             For regressors: also return the standard deviation of a new observation.
-        sigma, exposure : float or array-like of shape (n_samples,), default=None
-            Of the new rows, for the estimators that take them.
+        **row_data : float or array-like of shape (n_samples,)
+            What the candidates take of the new rows, such as `sigma` or `exposure`.
         """
-        committee, params = self._committee(), given(sigma=sigma, exposure=exposure)
+        committee, params = self._committee(), given(**row_data)
         if return_std:
             return committee.mean_and_std(X, **params)
         if is_regressor(final_step(self.best_estimator_)):
@@ -136,18 +148,10 @@ class BaseSelector(LazyAttributesMixin, MetaEstimatorMixin, BaseEstimator):
 
     @available_if(_winner_has("predict_interval"))
     def predict_interval(
-        self,
-        X: ArrayLike,
-        coverage: float = 0.95,
-        *,
-        kind: str = "observation",
-        sigma: ArrayLike | None = None,
-        exposure: ArrayLike | None = None,
+        self, X: ArrayLike, coverage: float = 0.95, *, kind: str = "observation", **row_data: Any
     ) -> Array:
         """Return central intervals of shape (n_samples, 2), as the candidates' own method does."""
-        return self._committee().interval(
-            X, coverage, kind, **given(sigma=sigma, exposure=exposure)
-        )
+        return self._committee().interval(X, coverage, kind, **given(**row_data))
 
     @available_if(_winner_has("predict_proba"))
     def predict_proba(self, X: ArrayLike) -> Array:
@@ -186,14 +190,14 @@ class BaseSelector(LazyAttributesMixin, MetaEstimatorMixin, BaseEstimator):
         X: ArrayLike,
         y: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
-        exposure: ArrayLike | None = None,
+        **row_data: Any,
     ) -> float:
         """Return R², accuracy or the mean log density: never a criterion."""
         check_is_fitted(self)
         if is_classifier(self):
             return accuracy_score(y, self.predict(X), sample_weight=sample_weight)
         if is_regressor(self):
-            return r_squared(self, y, self.predict(X, exposure=exposure), sample_weight)
+            return r_squared(self, y, self.predict(X, **row_data), sample_weight)
         weights = None if sample_weight is None else np.asarray(sample_weight, dtype=float)
         return float(np.average(self.score_samples(X, y), weights=weights))
 

@@ -1,27 +1,33 @@
 """A fitted candidate, seen through its wrappers, and the checks that like meets like."""
 
 from collections.abc import Sequence
+from copy import deepcopy
+from functools import cached_property
 from typing import Any
 from zlib import crc32
 
 import numpy as np
-from sklearn.base import is_classifier
+from sklearn import get_config
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
 
 from skwbic.criteria.analysis import Analysis, mallows_score, penalty
 from skwbic.criteria.threads import one_blas_thread
 from skwbic.estimators.base import BayesEstimator
-from skwbic.estimators.validation import as_numbers, count_rows, read_target
+from skwbic.estimators.validation import as_numbers, count_rows, read_per_row, read_table
 from skwbic.exceptions import UndefinedCriterionError
 from skwbic.models.base import FLAT_INTERCEPT, Array
 from skwbic.models.linear import LinearModel
 from skwbic.sampling.measurement import Measurement
 from skwbic.sampling.run import TO_TOL, Goal
-from skwbic.selection.adapters import PENALISED, adapt
+from skwbic.selection.adapters import EVIDENCE, PENALISED, adapt
 from skwbic.selection.grid import Entry
 from skwbic.selection.parallel import Workers
-from skwbic.selection.wrappers import TargetTransform, address, final_features, final_step, layers
+from skwbic.selection.retransform import Residuals
+from skwbic.selection.routing import deliver
+from skwbic.selection.same_rows import Rows
+from skwbic.selection.target import TargetTransform
+from skwbic.selection.wrappers import check_blind, final_features, final_step, layers
 
 
 class Candidate:
@@ -41,10 +47,15 @@ class Candidate:
         else:
             features = final_features(self.estimator, X)
             modelled = self.transform.forward(y) if self.transform else y
-            self.analysis = adapt(self.final, features, modelled, sample_weight)
-            weights = np.ones(count_rows(X)) if sample_weight is None else np.asarray(sample_weight)
+            weights = read_table(np.empty((count_rows(X), 0)), None, sample_weight).weights
+            self.analysis = adapt(self.final, features, modelled, weights)
             if get_tags(self.final).estimator_type == "density_estimator":
                 self.density_of = as_numbers(features)
+            if self.transform:
+                left = modelled - self.final.predict(deepcopy(features)).reshape(modelled.shape)
+                kept = weights > 0
+                self.final._residuals_ = Residuals(modelled[kept], left[kept], weights[kept])
+        self.weights = weights
         self.model = self.analysis.model
         self.y: Any = np.asarray(y, dtype=float)[weights > 0] if self.transform else None
         self.uncounted = 0
@@ -52,9 +63,30 @@ class Candidate:
 
     def log_jacobian(self) -> Array:
         """Return what each row's log density gains on the way back to the user's y."""
+        return self._jacobian[0]
+
+    @cached_property
+    def _jacobian(self) -> tuple[Array, int]:
+        """The log Jacobian of each row, and the parameters that the transform took from y."""
         if not self.transform:
-            return np.zeros(len(self.model.weights))
-        return self.transform.log_jacobian(self.y)
+            return np.zeros(len(self.model.weights)), 0
+        n_fitted = self.transform.count_fitted(self.y)
+        self.transform.check(self.y)
+        if self.model.likelihood_kind == "counts":  # a probability is the same on any scale
+            return np.zeros(len(self.y)), n_fitted
+        return self.transform.log_jacobian(self.y), n_fitted
+
+    def _shift(self, name: str) -> float:
+        """Return what the model's own score gains as one of the user's y."""
+        if name in ("cp", "learning_coefficient"):
+            return 0.0
+        by_row, extra = self._jacobian
+        shift = float(by_row @ self.weights[self.weights > 0]) if self.transform else 0.0
+        if extra := extra + self.uncounted * (name in PENALISED):
+            rule = name if name in PENALISED else "bic" if name in ("wbic", EVIDENCE) else "aic"
+            size, n = self.model.n_parameters, self.model.n
+            shift -= penalty(rule, size + extra, n) - penalty(rule, size, n)
+        return shift
 
     def scale_of_y(self) -> str:
         """Name the transform of y; equal names mean equal transforms."""
@@ -77,11 +109,7 @@ class Candidate:
         try:
             if name == "cp" and variance is not None:
                 return Measurement(mallows_score(self.model, variance))
-            shift = 0.0
-            if self.transform and name not in ("cp", "learning_coefficient"):
-                shift = float(self.log_jacobian() @ self.model.weights[self.model.weights > 0])
-            if self.uncounted and name in PENALISED:
-                shift -= penalty(name, self.uncounted, self.model.n)
+            shift = self._shift(name)
             found = self.analysis.measure(name, goal._replace(floor=goal.floor - shift))
         except UndefinedCriterionError as error:
             return Measurement.undefined(str(error))
@@ -94,22 +122,27 @@ def fit_candidates(
     """Fit every entry to the same data, and check that they model the same observations."""
     estimators = [entry.estimator for entry in entries]
     kind = type(estimators[0])
-    if hasattr(kind, "_fit_all") and all(type(each) is kind for each in estimators):
+    is_shared = hasattr(kind, "_fit_all") and all(type(each) is kind for each in estimators)
+    if is_shared and not (params and get_config()["enable_metadata_routing"]):
         with one_blas_thread():
-            kind._fit_all(estimators, X, y, **params)
+            kind._fit_all(estimators, X, y, **deliver(estimators[0], params).params)
         candidates = [Candidate(entry, X, y) for entry in entries]
     else:
-        candidates = workers.map(_fit, [(entry, X, y, params) for entry in entries], "Fitting")
+        candidates = workers.map(
+            _fit_and_check, [(entry, X, y, params) for entry in entries], "Fitting"
+        )
     first = candidates[0]
     for other in candidates[1:]:
         same_variable = other.density_of is first.density_of or np.array_equal(
             np.asarray(other.density_of), np.asarray(first.density_of)
         )
-        if not same_variable or abs(other.model.n - first.model.n) > 1e-9 * first.model.n:
+        same_rows = other.weights is first.weights or np.array_equal(other.weights, first.weights)
+        if not (same_variable and same_rows and np.isclose(other.model.n, first.model.n, 1e-9, 0)):
             raise ValueError(
                 f"The candidates {first.name!r} and {other.name!r} model different observations, "
-                "so their likelihoods do not compare. Give them the same rows, and put any step "
-                "that changes the variable of a density (a PCA, a scaler) before the selector."
+                "so their likelihoods do not compare. Give them the same rows and weights, and put "
+                "any step that changes the variable of a density (a PCA, a scaler) before the "
+                "selector."
             )
     _check_kinds(candidates)
     return candidates
@@ -139,42 +172,52 @@ def _check_kinds(candidates: Sequence[Candidate]) -> None:
         )
 
 
-def _fit(entry: Entry, X: Any, y: Any, params: dict[str, Any]) -> Candidate:
+def fit_entry(entry: Entry, X: Any, y: Any, params: dict[str, Any]) -> Candidate:
+    """Fit one entry. Its error bars are in the units of y, whatever it makes of y."""
     estimator = entry.estimator
-    estimator.fit(X, y, **address(estimator, params))
     is_frozen = any(isinstance(layer, FrozenEstimator) for layer in layers(estimator))
-    if is_frozen and not was_fitted_to(estimator, X, y):
-        raise ValueError(
-            f"The frozen candidate {entry.name!r} is not known to be fitted to these rows, so its "
-            "criteria may describe other data. Pass it unfrozen."
+    delivery = deliver(deepcopy(estimator) if is_frozen else estimator, params)
+    if key := delivery.keys.get("sigma"):
+        transform = (
+            TargetTransform.of(estimator) if is_frozen else TargetTransform.planned(estimator, y)
         )
-    weights = [value for name, value in params.items() if name.endswith("sample_weight")]
-    return Candidate(entry, X, y, weights[-1] if weights else None)
+        if transform:
+            bars = read_per_row(delivery.params[key], count_rows(y), "sigma")
+            delivery.params[key] = bars * np.exp(transform.log_jacobian(y))
+    # Other estimators than skwbic's may work in place, as under copy=False.
+    own = (lambda data: data) if isinstance(estimator, BayesEstimator) else deepcopy
+    estimator.fit(own(X), own(y), **own(delivery.params))
+    if is_frozen and not _was_fitted_to(estimator, X, y, **delivery.row_data):
+        raise ValueError(
+            f"The frozen candidate {entry.name!r} is not known to be fitted to these rows, with "
+            "these weights and error bars, so its criteria may describe other data. Pass it "
+            "unfrozen."
+        )
+    return Candidate(entry, X, y, delivery.row_data.get("sample_weight"))
 
 
-def was_fitted_to(estimator: Any, X: Any, y: Any) -> bool:
-    """Whether X and y are the training rows of one of skwbic's estimators, wrapped or not."""
-    final, transform = final_step(estimator), TargetTransform.of(estimator)
-    if not isinstance(final, BayesEstimator) or count_rows(X) != len(final._table_.X):
+def _fit_and_check(entry: Entry, X: Any, y: Any, params: dict[str, Any]) -> Candidate:
+    candidate = fit_entry(entry, X, y, params)
+    check_blind(candidate.estimator, X, y)
+    return candidate
+
+
+def _was_fitted_to(
+    estimator: Any, X: Any, y: Any, sample_weight: Any = None, **row_data: Any
+) -> bool:
+    final = final_step(estimator)
+    if not (
+        isinstance(final, BayesEstimator) and Rows(estimator, X, y).are_training(in_order=True)
+    ):
         return False
-    features, target = final._table_.X, final._training_target()
-    # A transformer's fit_transform and transform may differ by rounding.
-    distance = np.abs(final._read_new(final_features(estimator, X)) - features)
-    if np.any(distance > 1e-5 * np.ptp(features, axis=0) + 1e-12 * np.abs(features).max()):
-        return False
-    if target is None:
-        return True
-    if transform:
-        return np.allclose(transform.forward(y).ravel(), target.ravel(), atol=1e-5 * np.ptp(target))
-    return np.array_equal(as_target(final, y).ravel(), target.ravel())
-
-
-def as_target(model: BayesEstimator, y: Any) -> Array:
-    """Read y as the fit of `model` read its own."""
-    if not is_classifier(model):
-        return read_target(model, y, multi_output=True)
-    dtype = np.asarray(model._training_target()).dtype
-    return np.asarray(y, dtype=dtype if dtype.kind in "biuf" else None)
+    old, new = final._table_, read_table(final._table_.X, None, sample_weight, **row_data)
+    return old.row_data.keys() == new.row_data.keys() and all(
+        np.allclose(*pair, rtol=1e-6, atol=0)
+        for pair in [
+            (old.weights, new.weights),
+            *((values, new.row_data[name]) for name, values in old.row_data.items()),
+        ]
+    )
 
 
 def evidence_mismatch(candidates: Sequence[Candidate]) -> str | None:

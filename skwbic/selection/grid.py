@@ -8,6 +8,7 @@ from sklearn.model_selection import ParameterGrid
 
 from skwbic.estimators.polynomial import BayesPolyRegressor
 from skwbic.models.polynomial import count_slopes
+from skwbic.selection.wrappers import seeded
 
 MAX_DEFAULT_DEGREE = 15
 MAX_DEFAULT_SLOPES = 500
@@ -61,15 +62,7 @@ def expand(estimator: Any, param_grid: Any, seed: int) -> list[Entry]:
     entries = []
     for name, template in templates(estimator):
         for params in ParameterGrid({} if param_grid is None else param_grid):
-            candidate = clone(template)
-            if params:
-                candidate.set_params(**clone(params, safe=False))
-            unseeded = [
-                key
-                for key, value in candidate.get_params().items()
-                if value is None and key.rpartition("__")[2] == "random_state"
-            ]
-            candidate.set_params(**dict.fromkeys(unseeded, seed))
+            candidate = seeded(_configured(template, params), seed)
             parts = [] if name is None else [name]
             parts += [f"{key}={_one_line(value)}" for key, value in params.items()]
             label = ", ".join(parts) or type(template).__name__
@@ -79,6 +72,28 @@ def expand(estimator: Any, param_grid: Any, seed: int) -> list[Entry]:
     if not entries:
         raise ValueError("param_grid holds no candidate.")
     return entries
+
+
+def _configured(template: Any, params: dict[str, Any]) -> Any:
+    return clone(template).set_params(**clone(params, safe=False)) if params else clone(template)
+
+
+def set_inner(estimator: Any, params: dict[str, Any]) -> Any:
+    """Return a selector's `estimator` with `params` set, as name__parameter in a list."""
+    if estimator is None:
+        raise ValueError(f"estimator is None, so it has no parameter {min(params)!r}. Pass one.")
+    if not isinstance(estimator, list | tuple):
+        return estimator.set_params(**params)
+    named = dict(templates(estimator))
+    for key in sorted(params, key=len):  # a candidate is replaced before it is tuned
+        name, _, inner = key.partition("__")
+        if name not in named:
+            raise ValueError(
+                f"Invalid parameter 'estimator__{key}': the candidates are named "
+                f"{', '.join(map(repr, named))}. Write estimator__<name>__<parameter>."
+            )
+        named[name] = _configured(named[name], {inner: params[key]}) if inner else params[key]
+    return list(named.items())
 
 
 def _one_line(value: Any) -> str:

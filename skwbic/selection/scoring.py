@@ -11,11 +11,18 @@ from sklearn.model_selection import BaseCrossValidator
 
 from skwbic.criteria.table import selection_criterion
 from skwbic.estimators.base import BayesEstimator
+from skwbic.estimators.polynomial import BayesPolyRegressor
 from skwbic.estimators.validation import count_rows, read_per_row
 from skwbic.exceptions import CriterionWarning, UndefinedCriterionError
-from skwbic.models.base import Array
-from skwbic.selection.candidate import as_target, was_fitted_to
-from skwbic.selection.wrappers import TargetTransform, final_features, final_step
+from skwbic.models.base import FLAT_INTERCEPT, Array
+from skwbic.selection.adapters import EVIDENCE
+from skwbic.selection.candidate import Candidate
+from skwbic.selection.grid import Entry
+from skwbic.selection.routing import given
+from skwbic.selection.same_rows import Rows
+from skwbic.selection.submodels import RAW_PRIORS
+from skwbic.selection.target import TargetTransform
+from skwbic.selection.wrappers import check_blind, final_step, with_final
 
 
 class FullData(BaseCrossValidator):
@@ -45,47 +52,68 @@ class CriterionScorer:
     criterion: str
 
     def __call__(self, estimator: Any, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        model, transform = final_step(estimator), TargetTransform.of(estimator)
-        if not isinstance(model, BayesEstimator):
-            raise TypeError(
-                f"criterion_scorer needs one of skwbic's estimators as the final step, not "
-                f"{type(model).__name__}. WBICSelector accepts some of scikit-learn's own."
-            )
-        if model._training_target() is None and model is not estimator:
-            _check_same_variable(model, X)
-        if not was_fitted_to(estimator, X, y):
-            model = _pooled(estimator, X, y, sample_weight)
-            y = transform.inverse(model._table_.y) if transform else None
+        _check_scorable(estimator, X, y)
+        transform = TargetTransform.of(estimator)
         try:
-            score = model.criterion(self.criterion).score
-            if transform and self.criterion != "cp":
-                counted = model._table_.weights > 0
-                score += (
-                    transform.log_jacobian(np.asarray(y)[counted]) @ model._table_.weights[counted]
-                )
+            if transform:
+                transform.count_fitted(y)
+                transform.check(y)
+            model = _fitted_to_all(estimator, X, y, sample_weight)
+            all_y = transform.inverse(model._table_.y) if transform else None
+            candidate = Candidate(Entry("", {}, with_final(estimator, model)), None, all_y)
+            found = candidate.measure(self.criterion)
+            if found.value == -np.inf:
+                raise UndefinedCriterionError(found.note)
         except UndefinedCriterionError as error:
             warnings.warn(f"{self.criterion} scores -inf. {error}", CriterionWarning, stacklevel=2)
             return -np.inf
-        return score
+        model.criterion(self.criterion)  # gives the model's own warnings
+        return found.value + (_for_the_intercept(candidate) if self.criterion == EVIDENCE else 0.0)
 
     def _accept_sample_weight(self) -> bool:
         # scikit-learn's searches ask this of every scorer in a dict.
         return True
 
 
-def _check_same_variable(density: BayesEstimator, X: Any) -> None:
-    if np.shape(X)[1:] != (density.n_features_in_,):
+def _check_scorable(estimator: Any, X: Any, y: Any) -> None:
+    model = final_step(estimator)
+    if not isinstance(model, BayesEstimator):
+        raise TypeError(
+            f"criterion_scorer needs one of skwbic's estimators as the final step, not "
+            f"{type(model).__name__}. WBICSelector accepts some of scikit-learn's own."
+        )
+    is_density = model._training_target() is None
+    if is_density and model is not estimator and np.shape(X)[1:] != (model.n_features_in_,):
         raise ValueError(
             "The steps before this density change the number of columns, so candidates may model "
             "different variables, which a scorer cannot check. Transform X before the search, or "
             "use WBICSelector."
         )
+    transform = TargetTransform.of(estimator)
+    if "sigma" in model._table_.row_data and not np.array_equal(
+        transform.forward(y), np.asarray(y)
+    ):
+        raise ValueError(
+            "sigma is in the units of y, but TransformedTargetRegressor has handed it to a model "
+            "of the transformed y as it is. Use WBICSelector, which converts it."
+        )
+    check_blind(estimator, X, y)
 
 
-def _pooled(estimator: Any, X: Any, y: Any, sample_weight: Any) -> BayesEstimator:
-    """Refit the final step on its training rows and these together."""
-    model, transform = final_step(estimator), TargetTransform.of(estimator)
-    table, target = model._table_, model._training_target()
+def _fitted_to_all(estimator: Any, X: Any, y: Any, sample_weight: Any) -> BayesEstimator:
+    """Return the final step if it has met these rows, or else refit it to them and its own."""
+    model, rows = final_step(estimator), Rows(estimator, X, y)
+    table = model._table_
+    n_new = len(rows.X) - len(table.X)
+    if rows.are_training(in_order=model._is_sequence):
+        return model
+    if (overlap := rows.overlap()) and n_new <= len(table.X):
+        return model
+    if overlap or (n_new == len(table.X) and not rows.can_be_recognised()):
+        raise ValueError(
+            "A criterion counts each row once, but the rows to score may hold some of the "
+            "training rows beside others. Use GridSearchCV with cv=FullData(), or WBICSelector."
+        )
     lacking = [*table.row_data, *["order"] * model._is_sequence]
     if sample_weight is None and np.any(table.weights != 1):
         lacking.append("sample_weight")
@@ -94,24 +122,40 @@ def _pooled(estimator: Any, X: Any, y: Any, sample_weight: Any) -> BayesEstimato
             "A criterion describes all the data, but the held-out rows cannot be joined to the "
             f"training rows without their {lacking[0]}. Search with cv=FullData()."
         )
-    new = model._read_new(final_features(estimator, X))
-    if target is not None:
-        new_target = transform.forward(y) if transform else as_target(model, y)
-        target = np.concatenate([target, new_target.reshape(-1, *target.shape[1:])])
-    weights = {}
     if sample_weight is not None:
-        new_weights = read_per_row(sample_weight, len(new), "sample_weight", allow_zero=True)
-        weights["sample_weight"] = np.concatenate([table.weights, new_weights])
-    return clone(model).fit(np.concatenate([table.X, new]), target, **weights)
+        new = read_per_row(sample_weight, n_new, "sample_weight", allow_zero=True)
+        sample_weight = np.concatenate([table.weights, new])
+    return clone(model).fit(rows.X, rows.y, **given(sample_weight=sample_weight))
+
+
+def _for_the_intercept(candidate: Candidate) -> float:
+    """Return what puts a marginal likelihood on the scale of a flat intercept on the user's y.
+
+    A flat prior's height is arbitrary, and has the units of its y. Here it is the peak of a normal
+    prior as wide as that y, so that no choice depends on the units, and the usual case gains 0.
+    """
+    model, table = candidate.final, candidate.final._table_.counted()
+    is_flat = FLAT_INTERCEPT in candidate.model.improper_factors
+    has_none = not model.get_params().get("fit_intercept", True)
+    would_be_proper = isinstance(model, BayesPolyRegressor) and isinstance(model.prior, RAW_PRIORS)
+    if would_be_proper or candidate.model.likelihood_kind != "density" or not (is_flat or has_none):
+        return 0.0
+
+    def log_width(y: Array) -> float:
+        spread = np.diag(np.atleast_2d(np.cov(y.T, aweights=table.weights, ddof=0)))
+        return float(np.log(2 * np.pi * np.where(spread > 0, spread, 1.0)).sum() / 2)
+
+    return log_width(candidate.y if candidate.transform else table.y) - is_flat * log_width(table.y)
 
 
 def criterion_scorer(criterion: str = "wbic") -> CriterionScorer:
     """Return a scorer that judges a model by a criterion of all the data, in nats.
 
-    Handed the training rows, as under `cv=FullData()`, it returns the model's own score. Handed
-    a held-out fold, it refits the final step on both together, so k-fold `cv` picks the same winner
-    unless earlier steps learn from the fold. Rows that a split leaves out of both sides, as
-    `TimeSeriesSplit` does, are not counted. An undefined criterion scores -inf, with a warning.
+    Handed training rows in any order, as under `cv=FullData()`, it returns the model's own score.
+    Handed a held-out fold, it refits the final step on both together, so k-fold `cv` picks the
+    same winner unless earlier steps learn from the fold. Rows that a split leaves out of both
+    sides, as `TimeSeriesSplit` does, are not counted. An undefined criterion scores -inf, with a
+    warning.
 
     Parameters
     ----------

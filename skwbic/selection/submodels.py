@@ -12,6 +12,7 @@ from sklearn.pipeline import Pipeline
 
 from skwbic import priors
 from skwbic.criteria.analysis import log_n, penalty
+from skwbic.criteria.threads import one_blas_thread
 from skwbic.estimators.base import BayesEstimator
 from skwbic.exceptions import UndefinedCriterionError
 from skwbic.models.base import Array
@@ -22,10 +23,11 @@ from skwbic.sampling.measurement import SURE
 from skwbic.sampling.run import Goal
 from skwbic.sampling.subsets import Effort
 from skwbic.selection.adapters import EVIDENCE, PENALISED
-from skwbic.selection.candidate import Candidate, fit_candidates
+from skwbic.selection.candidate import Candidate, fit_entry
 from skwbic.selection.grid import expand
 from skwbic.selection.parallel import Workers
 from skwbic.selection.screening import Screen
+from skwbic.selection.wrappers import check_blind
 
 RAW_PRIORS = (priors.Normal, priors.NormalInverseGamma)
 BEATEN_BY = 7.0
@@ -78,6 +80,7 @@ class Submodels:
     def fit_largest(self) -> Candidate:
         """Fit all the terms, which also validates y and the estimator's parameters."""
         largest = self.fit(np.ones(self.design.shape[1], dtype=bool))
+        check_blind(largest.estimator, self.design, self.y)
         if isinstance(largest.estimator, BayesEstimator):
             self.y = largest.estimator._training_target()
         return largest
@@ -92,7 +95,8 @@ class Submodels:
             kept = np.r_[first, held[0] or not held.any(), held[1:]].astype(bool)
             prior.set_params(mean=mean[kept], scale=scale[kept])
         X = Terms(held).transform(self.design)
-        return fit_candidates([entry], X, self.y, self.params, Workers())[0]
+        with one_blas_thread():
+            return fit_entry(entry, X, self.y, self.params)
 
     def member(self, held: Array) -> Pipeline:
         """Return a fitted subset that takes the whole design."""

@@ -27,11 +27,12 @@ from skwbic.models.checks import whole
 from skwbic.models.strata import Empirical
 from skwbic.models.subsets import SubsetSpace
 from skwbic.selection.averaging import call
-from skwbic.selection.base import BaseSelector, given
+from skwbic.selection.base import BaseSelector
 from skwbic.selection.effects import Effects, Encoding
 from skwbic.selection.grid import templates
 from skwbic.selection.judging import choose_criterion
 from skwbic.selection.parallel import Workers
+from skwbic.selection.routing import deliver, given
 from skwbic.selection.submodels import (
     RAW_PRIORS,
     ClosedForms,
@@ -155,8 +156,7 @@ class SubsetSelector(SelectorMixin, BaseSelector):
         X: ArrayLike,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
-        sigma: ArrayLike | None = None,
-        exposure: ArrayLike | None = None,
+        **params: Any,
     ) -> Self:
         """Weigh the subsets, all on the same rows.
 
@@ -165,8 +165,10 @@ class SubsetSelector(SelectorMixin, BaseSelector):
         X : array-like of shape (n_samples, n_features)
             A pandas or polars frame may have categorical and text columns.
         y : array-like of shape (n_samples,)
-        sample_weight, sigma, exposure : array-like of shape (n_samples,), default=None
-            Passed to the estimator.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How often each row counts.
+        **params
+            Data by row for the estimator, such as `sigma` or `exposure`.
 
         Returns
         -------
@@ -175,13 +177,14 @@ class SubsetSelector(SelectorMixin, BaseSelector):
         self._check_parameters()
         seed = draw_seed(self.random_state)
         estimator, polynomial = _split_off_degree(templates(self.estimator)[0][1])
+        params |= given(sample_weight=sample_weight)
+        sample_weight = deliver(estimator, params).row_data.get("sample_weight")
         self._encoding_ = encoding = Encoding(self, X, sample_weight)
         weights = read_table(encoding.fitted, None, sample_weight).weights
         effects = Effects(encoding, feature_names(self), self.groups, weights, **polynomial)
         space = SubsetSpace(
             effects.effects, effects.forced(self.always), uniform=bool(self.model_prior)
         )
-        params = given(sample_weight=sample_weight, sigma=sigma, exposure=exposure)
         submodels = Submodels(estimator, effects.design(encoding.fitted), y, params, seed % 2**32)
         largest = submodels.fit_largest()
         name = choose_criterion([largest])[0] if self.criterion == "auto" else self.criterion

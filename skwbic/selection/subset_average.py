@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.utils.validation import has_fit_parameter
 
 from skwbic.criteria.threads import one_blas_thread
 from skwbic.models.base import Array
@@ -94,7 +95,8 @@ class Predictor(NamedTuple):
     def average(self, method: str, X: Any, **params: Any) -> Array:
         """Return the weighted mean of a method's results."""
         design = self.read(X)
-        exact = None if "exposure" in params else self.mixture.exact_prediction(design)
+        is_taken = all(has_fit_parameter(self.mixture.submodels.estimator, key) for key in params)
+        exact = self.mixture.exact_prediction(design) if is_taken else None
         return self.mixture.committee.average(method, design, **params) if exact is None else exact
 
     def mean_and_std(self, X: Any, **params: Any) -> tuple[Array, Array]:

@@ -14,11 +14,12 @@ from skwbic.models.base import Array
 from skwbic.models.checks import one_of
 from skwbic.models.polynomial import count_slopes
 from skwbic.models.sequential import Sequential, Steps
-from skwbic.selection.base import GridSelector, given
+from skwbic.selection.base import GridSelector
 from skwbic.selection.candidate import Candidate, evidence_mismatch
 from skwbic.selection.grid import Entry
 from skwbic.selection.orders import by_value, in_order, shuffled
 from skwbic.selection.report import Report, lead_note, marked, numbers
+from skwbic.selection.routing import given
 
 MAX_DEFAULT_SLOPES = 40
 """A row costs the square of a candidate's terms, in every order."""

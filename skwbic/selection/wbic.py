@@ -14,10 +14,11 @@ from skwbic.exceptions import UndefinedCriterionError
 from skwbic.models.base import Array
 from skwbic.models.checks import one_of
 from skwbic.sampling.run import Goal
-from skwbic.selection.base import GridSelector, given
+from skwbic.selection.base import GridSelector
 from skwbic.selection.candidate import Candidate
 from skwbic.selection.judging import choose_criterion, score_all
 from skwbic.selection.report import Report, direction_note, lead_note, marked, numbers
+from skwbic.selection.routing import given
 
 
 class WBICSelector(GridSelector):
@@ -111,8 +112,6 @@ class WBICSelector(GridSelector):
         X: ArrayLike,
         y: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
-        sigma: ArrayLike | None = None,
-        exposure: ArrayLike | None = None,
         **params: Any,
     ) -> Self:
         """Fit and score every candidate on all the rows.
@@ -122,10 +121,11 @@ class WBICSelector(GridSelector):
         X : array-like of shape (n_samples, n_features)
         y : array-like of shape (n_samples,) or (n_samples, n_outputs), default=None
             None for densities and sequences.
-        sample_weight, sigma, exposure : array-like of shape (n_samples,), default=None
-            Passed to the final step of each candidate.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How often each row counts.
         **params
-            More for the candidates' `fit`, such as `step__parameter` for a Pipeline.
+            Data by row for each candidate's final step, such as `sigma`, in the units of y, or
+            `exposure`; and `step__parameter` for another step of a Pipeline.
 
         Returns
         -------
@@ -139,7 +139,7 @@ class WBICSelector(GridSelector):
         for name in extras:
             one_of(name, "Each of extra_criteria", FACTORS)
         entries = self._entries(X, sample_weight)
-        params |= given(sample_weight=sample_weight, sigma=sigma, exposure=exposure)
+        params |= given(sample_weight=sample_weight)
         candidates = self._fit_candidates(entries, X, y, params)
         log_prior = self._log_prior(candidates)
 

@@ -1,17 +1,18 @@
 """Looks through Pipeline, TransformedTargetRegressor and FrozenEstimator to the model inside."""
 
-from collections.abc import Iterator, Sequence
-from functools import partial
-from typing import Any, NamedTuple
+import warnings
+from collections.abc import Iterator
+from copy import copy, deepcopy
+from typing import Any
 
 import numpy as np
-from sklearn import get_config
+from scipy import sparse
+from sklearn.base import clone
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import PowerTransformer, QuantileTransformer
 
-from skwbic.exceptions import UndefinedCriterionError
 from skwbic.models.base import Array
 
 
@@ -23,7 +24,8 @@ def layers(estimator: Any) -> Iterator[Any]:
     elif isinstance(estimator, FrozenEstimator):
         yield from layers(estimator.estimator)
     elif isinstance(estimator, TransformedTargetRegressor):
-        yield from layers(getattr(estimator, "regressor_", estimator.regressor))
+        inner = getattr(estimator, "regressor_", estimator.regressor)
+        yield from layers(LinearRegression() if inner is None else inner)
 
 
 def final_step(estimator: Any) -> Any:
@@ -31,90 +33,88 @@ def final_step(estimator: Any) -> Any:
     return list(layers(estimator))[-1]
 
 
+def with_final(estimator: Any, final: Any) -> Any:
+    """Return the fitted wrappers of `estimator` around another final step."""
+    for layer in list(layers(estimator))[-2::-1]:
+        if isinstance(layer, Pipeline):
+            final = Pipeline([*layer.steps[:-1], (layer.steps[-1][0], final)])
+        elif isinstance(layer, TransformedTargetRegressor):
+            inner, final = final, copy(layer)
+            final.regressor_ = inner
+    return final
+
+
+def seeded(estimator: Any, seed: int) -> Any:
+    """Give `seed` to every part of `estimator` that has none."""
+    unseeded = [
+        key
+        for key, value in estimator.get_params().items()
+        if value is None and key.rpartition("__")[2] == "random_state"
+    ]
+    return estimator.set_params(**dict.fromkeys(unseeded, seed)) if unseeded else estimator
+
+
+def _early_steps(estimator: Any) -> list[Any]:
+    pipelines = [layer for layer in layers(estimator) if isinstance(layer, Pipeline)]
+    steps = [step for pipeline in pipelines for _, step in pipeline.steps[:-1]]
+    return [step for step in steps if step not in (None, "passthrough")]
+
+
+def _inputs(estimator: Any, X: Any) -> Iterator[Any]:
+    """Yield X as each step of a fitted `estimator` sees it, the final step included."""
+    yield X
+    for step in _early_steps(estimator):
+        X = step.transform(deepcopy(X))  # a step may work in place
+        yield X
+
+
 def final_features(estimator: Any, X: Any) -> Any:
     """Return X as the final step of a fitted `estimator` sees it."""
-    for layer in layers(estimator):
-        if isinstance(layer, Pipeline):
-            for _, step in layer.steps[:-1]:
-                X = X if step in (None, "passthrough") else step.transform(X)
-    return X
+    *_, features = _inputs(estimator, X)
+    return features
 
 
-def address(estimator: Any, params: dict[str, Any]) -> dict[str, Any]:
-    """Name `fit`'s parameters so that the plain ones reach the final step of a fresh clone."""
-    plain = {name for name in params if "__" not in name}
-    if get_config()["enable_metadata_routing"]:
-        final = final_step(estimator)
-        if plain and final is not estimator:
-            final.set_fit_request(**dict.fromkeys(plain, True))
-        return params
-    pipelines = [layer for layer in layers(estimator) if isinstance(layer, Pipeline)]
-    prefix = "".join(f"{pipeline.steps[-1][0]}__" for pipeline in pipelines)
-    return {prefix * (name in plain) + name: value for name, value in params.items()}
-
-
-class TargetTransform(NamedTuple):
-    """What the fitted TransformedTargetRegressors in an estimator do to y; false if nothing."""
-
-    transformers: Sequence[Any]
-
-    @classmethod
-    def of(cls, estimator: Any) -> "TargetTransform":
-        """Collect the transformers of `estimator`."""
-        wrappers = [x for x in layers(estimator) if isinstance(x, TransformedTargetRegressor)]
-        return cls([wrapper.transformer_ for wrapper in wrappers])
-
-    def __bool__(self) -> bool:
-        return bool(self.transformers)
-
-    def forward(self, y: Any) -> Array:
-        """Return the variable that the final step models."""
-        return _apply([partial(_forward, each) for each in self.transformers], y)
-
-    def inverse(self, modelled: Any) -> Array:
-        """Return y in the user's units."""
-        return _apply([each.inverse_transform for each in self.transformers[::-1]], modelled)
-
-    def log_jacobian(self, y: Any) -> Array:
-        """Return log |d forward / dy| of each row, for a transform that treats outputs apart."""
-        if any(isinstance(each, QuantileTransformer) for each in self.transformers):
-            raise UndefinedCriterionError(
-                "QuantileTransformer fits y row by row, so any model of its output looks better "
-                "than it is. Use a fixed function of y, or PowerTransformer."
+def _refitted(step: Any, X: Any, y: Any, *, in_one_call: bool = True) -> Array:
+    """Return what a fresh copy of `step` makes of X; nothing, if it fails."""
+    fresh, X = Pipeline([("step", seeded(clone(step), 0))]), deepcopy(X)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the real fit has given them
+        try:
+            out = (
+                fresh.fit_transform(X, y) if in_one_call else fresh.fit(deepcopy(X), y).transform(X)
             )
-        y = np.asarray(y, dtype=float)
-        spread = np.where(np.ptp(y, axis=0) > 0, y.std(axis=0), 1.0)
+        except Exception:
+            return np.empty(0)
+    return np.asarray(sparse.csr_array(out).data if sparse.issparse(out) else out)
 
-        def differences(step: Array) -> tuple[Array, Array]:
-            return self.forward(y + step) - self.forward(y - step), (y + step) - (y - step)
 
-        with np.errstate(all="ignore"):
-            # Steps relative to y respect a logarithm's domain, but can vanish beside a shift.
-            rise, run = differences(1e-5 * np.minimum(np.abs(y), spread))
-            lost = np.abs(rise) <= 1e-9 * np.abs(self.forward(y))
-            if lost.any():
-                rise, run = np.where(lost, differences(1e-5 * spread * lost), (rise, run))
-            log_slopes = np.log(np.abs(rise / run)).reshape(len(y), -1).sum(axis=1)
-        if not np.isfinite(log_slopes).all():
-            raise UndefinedCriterionError(
-                "The transform of y has no finite, nonzero slope in row "
-                f"{np.argmin(np.isfinite(log_slopes))}, so y has no density there. Use a transform "
-                "that is smooth at all of y, as log1p is at 0."
+def _agree(first: Array, second: Array) -> bool:
+    if first.shape != second.shape or first.dtype.kind != "f":
+        # As text, NaN among objects equals itself.
+        return np.array_equal(first, second) or np.array_equal(
+            first.astype(str), second.astype(str)
+        )
+    size = np.abs(np.nan_to_num(first)).max(axis=0, initial=0)
+    return np.allclose(first, second, rtol=0, atol=1e-9 * size, equal_nan=True)
+
+
+def check_blind(estimator: Any, X: Any, y: Any) -> None:
+    """Refuse a fitted `estimator` if a step before the last gives other results without y."""
+    steps = [] if y is None else _early_steps(estimator)
+    for step, seen in zip(steps, _inputs(estimator, X), strict=False):
+        blind = _refitted(step, seen, None)
+        differs = not _agree(blind, _refitted(step, seen, y))
+        if differs and _agree(blind, _refitted(step, seen, None)):  # and so not by chance
+            raise ValueError(
+                f"The step {type(step).__name__} learns from y, and no criterion can charge for "
+                "that, so its candidate would win even on noise. To choose columns, use "
+                "SubsetSelector; to keep the step, judge it by cross-validation."
             )
-        return log_slopes
 
 
-def _forward(transformer: Any, columns: Array) -> Array:
-    if isinstance(transformer, PowerTransformer) and transformer.method == "box-cox":
-        # It raises outside its domain, where a logarithm gives NaN.
-        inside = columns > 0
-        return np.where(inside, transformer.transform(np.where(inside, columns, 1.0)), np.nan)
-    return transformer.transform(columns)
-
-
-def _apply(functions: Sequence[Any], values: Any) -> Array:
-    array = np.asarray(values, dtype=float)
-    columns = array.reshape(len(array), -1)
-    for function in functions:
-        columns = np.asarray(function(columns))
-    return columns.reshape(array.shape)
+def steps_repeat(estimator: Any, X: Any) -> bool:
+    """Whether the early steps' `transform` gives the rows of their fit what `fit_transform` did."""
+    return all(
+        _agree(_refitted(step, seen, None), _refitted(step, seen, None, in_one_call=False))
+        for step, seen in zip(_early_steps(estimator), _inputs(estimator, X), strict=False)
+    )

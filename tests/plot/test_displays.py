@@ -2,6 +2,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -93,3 +94,21 @@ def test_the_prior_of_a_final_step_can_be_varied(cars):
         for model in (BayesPolyRegressor(), make_pipeline(StandardScaler(), BayesPolyRegressor()))
     )
     assert piped.scores["wbic"] == pytest.approx(bare.scores["wbic"])
+
+
+def test_a_selector_inside_a_transformed_target_is_drawn_at_the_expected_y(cars):
+    search = WBICSelector(param_grid={"degree": [1]}, criterion="bic", random_state=0)
+    model = TransformedTargetRegressor(search, func=np.log, inverse_func=np.exp).fit(*cars)
+    display = FitDisplay.from_estimator(model, *cars)
+    line, rss = np.polyfit(cars[0].speed, np.log(cars[1]), 1, full=True)[:2]
+
+    expected = np.exp(np.polyval(line, display.grid) + rss / 48 / 2)
+    assert display.mean == pytest.approx(expected, rel=0.04)
+
+
+def test_prior_sensitivity_drops_the_degrees_that_the_selector_drops(cars):
+    X, y = cars[0] // 10, cars[1]
+    display = PriorSensitivityDisplay.from_estimator(
+        WBICSelector(random_state=0), X, y, param_range=[1, 2], criteria=["bic"]
+    )
+    assert display.names == ["degree=0", "degree=1", "degree=2"]

@@ -56,7 +56,7 @@ def test_bayesian_ridge(cars):
     reported = BayesianRidge(compute_score=True).fit(*cars).scores_[-1]
 
     assert search.criterion_ == "log_marginal_likelihood"
-    assert search.best_score_ == pytest.approx(reported, abs=1e-4)
+    assert search.best_score_ == pytest.approx(reported - 3 * np.log(50) / 2, abs=1e-4)
 
 
 @pytest.mark.parametrize("name", ["aic", "bic"])
@@ -107,3 +107,19 @@ def test_an_optimisers_tol_is_not_taken_for_a_monte_carlo_error():
     search = WBICSelector(GaussianMixture(tol=0, max_iter=3)).fit(X)
 
     assert search.best_score_ == pytest.approx(-search.best_estimator_.bic(X) / 2)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(("signal", "winner"), [(0, "white"), (3, "scales")])
+def test_optimised_length_scales_are_charged_for(signal, winner):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(50, 8))
+    y = signal * np.sin(2 * X[:, 0]) + rng.normal(size=50)
+    kernels = {"white": WhiteKernel(), "scales": 1.0 * RBF(np.full(8, 2.0)) + WhiteKernel()}
+    named = [(name, GaussianProcessRegressor(kernel)) for name, kernel in kernels.items()]
+    search = WBICSelector(named).fit(X, y)
+    reported = [each.log_marginal_likelihood_value_ for each in search.estimators_]
+
+    assert reported[1] > reported[0]
+    assert search.results_["score"] == pytest.approx(reported - np.log(50) / 2 * np.array([1, 10]))
+    assert search.best_params_ == {"name": winner}
