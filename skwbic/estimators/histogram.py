@@ -8,9 +8,10 @@ from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
 from skwbic.estimators.base import BayesEstimator
+from skwbic.estimators.columns import is_series, read_column
 from skwbic.estimators.lifecycle import all_or_nothing, draw_seed
 from skwbic.estimators.one_column import OneColumnMixin
-from skwbic.estimators.validation import column_as_numbers, read_features, read_table
+from skwbic.estimators.validation import read_features, read_table
 from skwbic.models.base import Array
 from skwbic.models.checks import positive, whole
 from skwbic.models.dirichlet import MAX_OUTCOMES
@@ -89,8 +90,9 @@ class BayesHistogram(OneColumnMixin, DensityMixin, BayesEstimator):
         return self._keep(table, model, ExactSampler(model, Settings()))
 
     def _read(self, X: Any, *, reset: bool) -> Array:
-        if hasattr(X, "to_frame"):
-            X = column_as_numbers(X, X.name)
+        if is_series(X):
+            column = read_column(X)
+            X = column.numbers() if column.times is None else column.times
         return self._check_width(read_features(self, self._as_column(X), reset=reset))
 
     def _read_new(self, X: Any) -> Array:

@@ -170,7 +170,7 @@ class BayesPolyRegressor(BayesRegressor):
             if source is estimator:
                 estimator.fit(X, y, **params)
                 continue
-            for name in {"n_features_in_", "feature_names_in_"} & vars(source).keys():
+            for name in {"n_features_in_", "feature_names_in_", "_schema_"} & vars(source).keys():
                 setattr(estimator, name, getattr(source, name))
             estimator._build(source._table_, source._model.fit.truncated(estimator.degree))
 

@@ -7,15 +7,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
-from sklearn.utils import check_array, check_consistent_length, column_or_1d
+from sklearn.utils import check_consistent_length, column_or_1d
 from sklearn.utils.validation import validate_data
 
+from skwbic.estimators.columns import (
+    EPOCH,
+    Column,
+    Schema,
+    as_array,
+    is_frame,
+    is_series,
+    read_column,
+    read_columns,
+)
 from skwbic.models.base import Array
-
-LABEL_TYPES = ("categor", "enum", "str", "large_string", "dictionary")
-DATE_TYPES = ("date", "timestamp", "period")
-DURATION_TYPES = ("timedelta", "duration")
-DAY = np.timedelta64(1, "D")
 
 
 class Table(NamedTuple):
@@ -40,71 +45,11 @@ class Table(NamedTuple):
         )
 
 
-def frame_columns(X: Any) -> dict[Any, Any] | None:
-    """Return the columns of a pandas or polars frame by name, and None for anything else."""
-    return {name: X[name] for name in X.columns} if hasattr(X, "columns") else None
-
-
 def count_rows(X: Any) -> int:
     """Return the number of rows of X, in any form that an estimator accepts."""
     if hasattr(X, "shape"):
         return X.shape[0]
     return len(X if hasattr(X, "__len__") else np.asarray(X))
-
-
-def holds_labels(column: Any) -> bool:
-    """Whether a frame's column is categorical or text."""
-    kind = str(column.dtype).lower()
-    return kind.startswith(LABEL_TYPES) or (
-        kind == "object" and any(isinstance(value, str) for value in column)
-    )
-
-
-def holds_dates(column: Any) -> bool:
-    """Whether a frame's column, or an array, holds points in time."""
-    kind = str(column.dtype).lower()
-    return kind.startswith(DATE_TYPES) or (
-        kind == "object" and any(hasattr(value, "toordinal") for value in column)
-    )
-
-
-def holds_numbers(column: Any) -> bool:
-    """Whether a frame's column is neither labels nor times."""
-    is_duration = str(column.dtype).lower().startswith(DURATION_TYPES)
-    return not (holds_labels(column) or holds_dates(column) or is_duration)
-
-
-def _as_days(values: Any, kind: str) -> Array:
-    """Return durations in days, and times in days since 1970."""
-    unit = "timedelta64[us]" if kind.startswith(DURATION_TYPES) else "datetime64[us]"
-    times = np.asarray(values, dtype=unit)
-    return (times - np.zeros((), unit)) / DAY
-
-
-def column_as_numbers(column: Any, name: Any) -> Array:
-    """Return a frame's column as floats, with NaN for what is missing."""
-    kind = str(column.dtype).lower()
-    if holds_labels(column):
-        raise ValueError(
-            f"Column {name!r} holds categories or text, which are not numbers. Encode it first, "
-            "for instance with OneHotEncoder(drop='first') in a ColumnTransformer."
-        )
-    if kind.startswith("period"):
-        return _as_days(column.dt.to_timestamp(), kind)
-    if holds_dates(column) or kind.startswith(DURATION_TYPES):
-        return _as_days(column, kind)
-    if kind == "object" and hasattr(column, "isna"):
-        column = column.mask(column.isna(), np.nan)
-    return check_array(
-        column, dtype=np.float64, ensure_2d=False, ensure_all_finite=False, ensure_min_samples=0
-    )
-
-
-def _plain(values: Any) -> Any:
-    """Turn times into days, and into NaN the masked entries that scikit-learn would unhide."""
-    if isinstance(values, np.ndarray) and values.dtype.kind in "mM":
-        return _as_days(values, str(values.dtype))
-    return np.ma.filled(values.astype(float), np.nan) if np.ma.isMaskedArray(values) else values
 
 
 def check_finite(values: Array, what: str) -> None:
@@ -118,37 +63,41 @@ def check_finite(values: Array, what: str) -> None:
         )
 
 
+def _check_columns(columns: dict[Any, Column], coded: Array, allow_missing: bool = False) -> Array:
+    if not np.isfinite(coded).all():
+        for name, values in zip(columns, coded.T, strict=True):
+            shown = np.where(np.isnan(values), 0.0, values) if allow_missing else values
+            check_finite(shown, f"Column {name!r} of X")
+    return coded
+
+
 def as_numbers(X: Any, estimator: BaseEstimator | None = None) -> Array:
-    """Return a finite, two-dimensional float64 copy of X."""
-    if hasattr(X, "columns") and len(set(X.columns)) < len(X.columns):
-        raise ValueError("X has columns of the same name. Give each column its own.")
-    columns = frame_columns(X)
-    if columns:
-        X = np.column_stack([column_as_numbers(column, name) for name, column in columns.items()])
-    elif hasattr(X, "to_frame"):
-        X = np.asarray(X)  # scikit-learn's message for a 1-D array names the remedy
-    array = check_array(
-        _plain(X),
-        dtype=np.float64,
-        ensure_all_finite=False,
-        copy=True,
-        estimator=estimator,
-        input_name="X",
-    )
-    if not np.isfinite(array).all():
-        for name, values in zip(columns or range(array.shape[1]), array.T, strict=True):
-            check_finite(values, f"Column {name!r} of X")
-    return np.asarray(array)
+    """Return a finite, two-dimensional float64 copy of X, which has no labels."""
+    columns = read_columns(X, estimator)
+    return _check_columns(columns, np.column_stack([each.numbers() for each in columns.values()]))
 
 
-def read_features(estimator: BaseEstimator, X: Any, *, reset: bool) -> Array:
-    """Return X as numbers; record its columns on `estimator`, or check them against it."""
-    if hasattr(X, "columns"):
-        validate_data(estimator, X, reset=reset, skip_check_array=True)
-        return as_numbers(X, estimator)
-    array = as_numbers(X, estimator)
-    validate_data(estimator, array, reset=reset, skip_check_array=True)
-    return array
+def read_coded(
+    estimator: Any, X: Any, *, reset: bool, sample_weight: Any = None, allow_missing: bool = False
+) -> Array:
+    """Return X as numbers and codes; record its `_schema_` on `estimator`, or check it."""
+    columns = read_columns(X, estimator)
+    shape = len(next(iter(columns.values())).values), len(columns)
+    shown = X if is_frame(X) else np.broadcast_to(0.0, shape)
+    validate_data(estimator, shown, reset=reset, skip_check_array=True)
+    if reset:
+        has_labels = any(column.levels for column in columns.values())
+        counted = read_weights(sample_weight, shape[0]) > 0 if has_labels else slice(None)
+        estimator._schema_ = Schema.learn(columns, counted)
+    return _check_columns(columns, estimator._schema_.read(columns), allow_missing)
+
+
+def read_features(estimator: Any, X: Any, *, reset: bool, sample_weight: Any = None) -> Array:
+    """Return X as numbers, as `read_coded` does."""
+    coded = read_coded(estimator, X, reset=reset, sample_weight=sample_weight)
+    if any(estimator._schema_.levels):
+        as_numbers(X)  # which refuses them
+    return coded
 
 
 def require_target(estimator: BaseEstimator, y: Any) -> None:
@@ -159,33 +108,43 @@ def require_target(estimator: BaseEstimator, y: Any) -> None:
         )
 
 
+def _is_text(y: Any) -> bool:
+    first = y[:1] if isinstance(y, np.ndarray | list | tuple) and np.ndim(y) else []
+    return any(isinstance(value, str) for value in np.ravel(first))
+
+
 def read_target(estimator: BaseEstimator, y: Any, *, multi_output: bool = False) -> Array:
     """Return a numeric y as a finite float64 copy, one-dimensional unless `multi_output`."""
     require_target(estimator, y)
-    if columns := frame_columns(y):
-        y = np.column_stack([column_as_numbers(column, name) for name, column in columns.items()])
-    elif hasattr(y, "to_frame"):
-        if holds_labels(y):
-            raise ValueError(
-                "y holds categories or text, which are not numbers. To model classes, use "
-                "BayesLogisticClassifier; a selector takes it as its estimator."
-            )
-        y = column_as_numbers(y, "y")
-    array = check_array(
-        _plain(y),
-        dtype=np.float64,
-        ensure_2d=False,
-        ensure_all_finite=False,
-        copy=True,
-        input_name="y",
-    )
+    columns = []
+    if is_frame(y):
+        columns = list(read_columns(y).values())
+    elif is_series(y):
+        columns = [read_column(y, "y")]
+    elif isinstance(y, np.ndarray) and y.dtype.kind == "M" and y.ndim == 1:
+        columns = list(read_columns(y[:, None]).values())
+    if any(column.levels for column in columns) or _is_text(y):
+        raise ValueError(
+            "y holds categories or text, which are not numbers. To model classes, use "
+            "BayesLogisticClassifier or BayesAdditiveClassifier; a selector takes either as its "
+            "estimator."
+        )
+    if any(column.origin() != EPOCH for column in columns):
+        raise ValueError(
+            "y holds times that span under a second, which days since 1970 cannot resolve. "
+            "Subtract the first of them: durations keep every nanosecond."
+        )
+    if columns:
+        stacked = np.column_stack([column.values for column in columns])
+        y = stacked if is_frame(y) else stacked[:, 0]
+    array = as_array(y, "y", ensure_2d=False)
     check_finite(array, "y")
     return np.asarray(array if multi_output or array.ndim == 1 else column_or_1d(array, warn=True))
 
 
 def read_per_row(values: ArrayLike, n_rows: int, name: str, *, allow_zero: bool = False) -> Array:
     """Return one positive number a row, from as many numbers or from one."""
-    array = column_as_numbers(values, name) if hasattr(values, "to_frame") else values
+    array = read_column(values, name).numbers() if is_series(values) else values
     array = np.array(np.asarray(array), dtype=np.float64)
     if array.shape not in [(), (n_rows,)]:
         raise ValueError(
@@ -199,6 +158,15 @@ def read_per_row(values: ArrayLike, n_rows: int, name: str, *, allow_zero: bool 
             f"got {array[~valid][0]}."
         )
     return np.broadcast_to(array, n_rows)
+
+
+def read_weights(sample_weight: ArrayLike | None, n_rows: int) -> Array:
+    """Return how often each row counts."""
+    given = 1.0 if sample_weight is None else sample_weight
+    weights = read_per_row(given, n_rows, "sample_weight", allow_zero=True)
+    if not weights.any():
+        raise ValueError("Every sample_weight is zero; at least one must be a non-zero number.")
+    return np.ascontiguousarray(weights)
 
 
 def _read_trials(values: ArrayLike, n_rows: int, name: str) -> Array:
@@ -236,15 +204,9 @@ def read_table(
     """Gather X and y, which are already read, with their weights and other data by row."""
     if y is not None and len(y) != len(X):
         check_consistent_length(X, y)
-    weights = read_per_row(
-        1.0 if sample_weight is None else sample_weight, len(X), "sample_weight", allow_zero=True
-    )
-    if not weights.any():
-        raise ValueError("Every sample_weight is zero; at least one must be a non-zero number.")
-    return Table(X, y, np.ascontiguousarray(weights), read_row_data(len(X), **row_data))
+    return Table(X, y, read_weights(sample_weight, len(X)), read_row_data(len(X), **row_data))
 
 
 def feature_names(estimator: Any) -> list[str]:
-    """Return the names of a fitted estimator's columns, or x0, x1, ..."""
-    default = [f"x{i}" for i in range(estimator.n_features_in_)]
-    return list(getattr(estimator, "feature_names_in_", default))
+    """Return the names of the columns that `read_features` gives a fitted estimator."""
+    return estimator._schema_.dummy_names

@@ -2,11 +2,13 @@
 
 from typing import Any, Self
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import is_regressor
 
-from skwbic.estimators.validation import as_numbers, holds_dates, read_per_row, read_target
+from skwbic.estimators.columns import as_frame, is_frame, read_columns
+from skwbic.estimators.validation import as_numbers, read_per_row, read_target
 from skwbic.plot.base import Display, add_legend, plain
 from skwbic.selection.averaging import Committee
 from skwbic.selection.base import GridSelector
@@ -77,9 +79,14 @@ class FitDisplay(Display):
                 f"FitDisplay draws a regressor on one column; got {type(estimator).__name__} and "
                 f"{numbers.shape[1]} column(s). For more, use sklearn's PartialDependenceDisplay."
             )
-        x, grid = numbers[:, 0], np.linspace(numbers.min(), numbers.max(), 300)
-        name = X.columns[0] if hasattr(X, "columns") else "x"
-        new = type(X)({name: grid}) if hasattr(X, "columns") else grid[:, None]
+        (column,) = read_columns(X).values()
+        x, steps = column.values, np.linspace(0, 1, 300)
+        if column.times is not None:
+            x = column.times.astype(np.promote_types(column.times.dtype, "M8[us]"))
+        name, grid = column.name if is_frame(X) else "x", x.min() + np.ptp(x) * steps
+        new = grid[:, None]
+        if is_frame(X):
+            new = nw.from_dict({name: grid}, backend=as_frame(X).implementation).to_native()
         final = final_step(estimator)
         committee = Committee(np.ones(1), [estimator])
         if isinstance(final, GridSelector):
@@ -100,8 +107,6 @@ class FitDisplay(Display):
             raise ValueError(
                 "The model was fitted with exposures, so it draws rates: pass exposure."
             )
-        if holds_dates(X[name] if hasattr(X, "columns") else np.asarray(X)[:, 0]):
-            x, grid = ((days * 86400e6).astype("datetime64[us]") for days in (x, grid))
         return cls(
             x,
             heights,

@@ -14,7 +14,13 @@ from sklearn.utils import get_tags
 from skwbic.criteria.analysis import Analysis, mallows_score, penalty
 from skwbic.criteria.threads import one_blas_thread
 from skwbic.estimators.base import BayesEstimator
-from skwbic.estimators.validation import as_numbers, count_rows, read_per_row, read_table
+from skwbic.estimators.validation import (
+    as_numbers,
+    count_rows,
+    read_per_row,
+    read_table,
+    read_weights,
+)
 from skwbic.exceptions import UndefinedCriterionError
 from skwbic.models.base import FLAT_INTERCEPT, Array
 from skwbic.models.linear import LinearModel
@@ -47,7 +53,7 @@ class Candidate:
         else:
             features = final_features(self.estimator, X)
             modelled = self.transform.forward(y) if self.transform else y
-            weights = read_table(np.empty((count_rows(X), 0)), None, sample_weight).weights
+            weights = read_weights(sample_weight, count_rows(X))
             self.analysis = adapt(self.final, features, modelled, weights)
             if get_tags(self.final).estimator_type == "density_estimator":
                 self.density_of = as_numbers(features)

@@ -10,18 +10,8 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.utils.validation import validate_data
 
-from skwbic.estimators.validation import (
-    check_finite,
-    column_as_numbers,
-    feature_names,
-    frame_columns,
-    holds_labels,
-    read_features,
-    read_table,
-)
+from skwbic.estimators.columns import Schema
 from skwbic.models.base import Array
 from skwbic.models.polynomial import PolynomialBasis, count_slopes
 from skwbic.models.rows import merge_repeats
@@ -35,88 +25,6 @@ def _check_terms(n_terms: int, cause: str) -> None:
             f"{cause} {n_terms:,} terms, and a search of subsets takes at most {MAX_TERMS:,}. "
             "Use fewer columns, fewer levels or a lower degree."
         )
-
-
-def _labels(column: Any, name: Any) -> list[Any]:
-    is_missing = column.isna() if hasattr(column, "isna") else column.is_null()
-    check_finite(np.where(np.asarray(is_missing), np.nan, 0.0), f"Column {name!r} of X")
-    return list(column.to_list())
-
-
-def _declared(column: Any) -> list[Any]:
-    """Return the labels that a column's type lists, if it lists any."""
-    categories: Any = getattr(column.dtype, "categories", None)
-    return categories.to_list() if hasattr(categories, "to_list") else []
-
-
-def _levels(column: Any, name: Any, counted: Array) -> list[Any]:
-    """Return the labels of the counted rows, in the column's own order if it has one."""
-    seen = {label for label, counts in zip(_labels(column, name), counted, strict=True) if counts}
-    return [label for label in _declared(column) if label in seen] or sorted(seen, key=str)
-
-
-class Encoding:
-    """Turns each categorical or text column into dummies for all its levels but the first."""
-
-    def __init__(self, owner: BaseEstimator, X: Any, sample_weight: Any) -> None:
-        """Learn the levels and encode X as `fitted`; record its columns on `owner`."""
-        self.levels: dict[int, list[Any]] = {}
-        self._declared: dict[int, set[Any]] = {}
-        is_frame = hasattr(X, "columns") and len(set(X.columns)) == len(X.columns)
-        columns = list((frame_columns(X) or {}).items()) if is_frame else []
-        if any(holds_labels(column) for _, column in columns):
-            validate_data(owner, X, skip_check_array=True)
-            counted = read_table(np.empty((len(X), 0)), None, sample_weight).weights > 0
-            for i, (name, column) in enumerate(columns):
-                if holds_labels(column):
-                    self.levels[i] = _levels(column, name, counted)
-                    self._declared[i] = set(_declared(column))
-            widest = max(self.levels, key=lambda i: len(self.levels[i]))
-            _check_terms(len(self.levels[widest]) - 1, f"Column {columns[widest][0]!r} makes")
-            self._name(feature_names(owner))
-            self.fitted = self._encode(X, counted)
-        else:
-            self.fitted = read_features(owner, X, reset=True)
-            self._name(feature_names(owner))
-
-    def _name(self, features: Sequence[str]) -> None:
-        parts = [
-            [f"{name}_{level}" for level in self.levels.get(i, [])[1:]] or [name]
-            for i, name in enumerate(features)
-        ]
-        self.names = [name for part in parts for name in part]
-        self.sources = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
-        """The column of X behind each encoded one."""
-        _check_terms(len(self.names), "X makes")
-
-    def read(self, owner: BaseEstimator, X: Any) -> Array:
-        """Encode new rows, checking their columns against `owner`."""
-        if not self.levels:
-            return read_features(owner, X, reset=False)
-        if not hasattr(X, "columns"):
-            raise ValueError("X had categorical columns in fit, so it must be a data frame.")
-        validate_data(owner, X, reset=False, skip_check_array=True)
-        return self._encode(X, np.ones(len(X), dtype=bool))
-
-    def _encode(self, X: Any, counted: Array) -> Array:
-        parts = []
-        for i, (name, column) in enumerate((frame_columns(X) or {}).items()):
-            if i not in self.levels:
-                parts.append(column_as_numbers(column, name))
-                check_finite(parts[-1], f"Column {name!r} of X")
-                continue
-            labels, known = _labels(column, name), {x: k for k, x in enumerate(self.levels[i])}
-            codes = np.array([known.get(label, -1) for label in labels])
-            declared = self._declared[i]
-            if np.any(unknown := counted & (codes < 0) & [x not in declared for x in labels]):
-                raise ValueError(
-                    f"Column {name!r} holds {labels[unknown.argmax()]!r}, a level that fit did not "
-                    "see. Declare it in the column's categories, or merge rare levels."
-                )
-            dummies = codes[:, None] == np.arange(1, max(len(known), 2))
-            # A level with no row in the fit, as in a fold, gets the levels' average effect.
-            parts.append(np.where(codes[:, None] < 0, 1 / len(known), dummies))
-        return np.column_stack(parts).astype(float)
 
 
 def _positions(wanted: Any, names: Sequence[str], parameter: str) -> list[int]:
@@ -179,8 +87,8 @@ class Effects:
 
     def __init__(
         self,
-        encoding: Encoding,
-        features: Sequence[str],
+        schema: Schema,
+        encoded: Array,
         groups: Any,
         weights: Array,
         *,
@@ -189,9 +97,10 @@ class Effects:
         intercept: bool = True,
         raw: bool = False,
     ) -> None:
-        self.features = features
-        self.of_column, variables = group_columns(groups, features)
-        X = encoding.fitted[weights > 0]
+        _check_terms(encoded.shape[1], "X makes")
+        self.features = schema.names
+        self.of_column, variables = group_columns(groups, schema.names)
+        X, sources = encoded[weights > 0], np.repeat(np.arange(len(schema.names)), schema.widths)
         self.n_distinct = len(merge_repeats(X, np.ones(len(X)))[0])
         _check_terms(count_slopes(X.shape[1], degree, interaction_only), f"degree={degree} makes")
         self._basis = basis = PolynomialBasis(
@@ -200,11 +109,11 @@ class Effects:
         self._is_raw = raw or degree == 1
         slopes = [term for term in basis.terms if term]
         n_values = [len(np.unique(column)) for column in X.T] if degree > 1 else []
-        kept = [i for i, term in enumerate(slopes) if _is_new(term, encoding.sources, n_values)]
+        kept = [i for i, term in enumerate(slopes) if _is_new(term, sources, n_values)]
         self._terms, self._kept = [slopes[i] for i in kept], np.array(kept) + intercept
-        self.term_names = np.array(basis.names(encoding.names), dtype=object)[kept].tolist()
+        self.term_names = np.array(basis.names(schema.dummy_names), dtype=object)[kept].tolist()
 
-        variable = self.of_column[encoding.sources].tolist()
+        variable = self.of_column[sources].tolist()
         owners = [tuple(sorted(variable[column] for column in term)) for term in self._terms]
         self.effects = sorted(set(owners), key=lambda effect: (len(effect), effect))
         position = {effect: i for i, effect in enumerate(self.effects)}

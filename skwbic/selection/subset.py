@@ -2,8 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from itertools import compress
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,10 +16,11 @@ from skwbic.criteria.analysis import wbic_limit
 from skwbic.criteria.table import selection_criterion
 from skwbic.criteria.threads import one_blas_thread
 from skwbic.estimators.base import BayesEstimator
+from skwbic.estimators.columns import as_frame, is_frame
 from skwbic.estimators.export import check_draws
 from skwbic.estimators.lifecycle import all_or_nothing, draw_seed
 from skwbic.estimators.regression import intervals
-from skwbic.estimators.validation import feature_names, frame_columns, holds_numbers, read_table
+from skwbic.estimators.validation import read_coded, read_weights
 from skwbic.exceptions import CriterionWarning, UndefinedCriterionError
 from skwbic.models.base import Array
 from skwbic.models.checks import whole
@@ -28,7 +28,7 @@ from skwbic.models.strata import Empirical
 from skwbic.models.subsets import SubsetSpace
 from skwbic.selection.averaging import call
 from skwbic.selection.base import BaseSelector
-from skwbic.selection.effects import Effects, Encoding
+from skwbic.selection.effects import Effects
 from skwbic.selection.grid import templates
 from skwbic.selection.judging import choose_criterion
 from skwbic.selection.parallel import Workers
@@ -179,13 +179,13 @@ class SubsetSelector(SelectorMixin, BaseSelector):
         estimator, polynomial = _split_off_degree(templates(self.estimator)[0][1])
         params |= given(sample_weight=sample_weight)
         sample_weight = deliver(estimator, params).row_data.get("sample_weight")
-        self._encoding_ = encoding = Encoding(self, X, sample_weight)
-        weights = read_table(encoding.fitted, None, sample_weight).weights
-        effects = Effects(encoding, feature_names(self), self.groups, weights, **polynomial)
+        coded = read_coded(self, X, reset=True, sample_weight=sample_weight)
+        encoded, weights = self._schema_.dummies(coded), read_weights(sample_weight, len(coded))
+        effects = Effects(self._schema_, encoded, self.groups, weights, **polynomial)
         space = SubsetSpace(
             effects.effects, effects.forced(self.always), uniform=bool(self.model_prior)
         )
-        submodels = Submodels(estimator, effects.design(encoding.fitted), y, params, seed % 2**32)
+        submodels = Submodels(estimator, effects.design(encoded), y, params, seed % 2**32)
         largest = submodels.fit_largest()
         name = choose_criterion([largest])[0] if self.criterion == "auto" else self.criterion
         self.criterion_ = name
@@ -317,7 +317,7 @@ class SubsetSelector(SelectorMixin, BaseSelector):
 
     def _design(self, X: Any) -> Array:
         check_is_fitted(self)
-        return self._survey_.effects.design(self._encoding_.read(self, X))
+        return self._survey_.effects.design(self._schema_.dummies(read_coded(self, X, reset=False)))
 
     def _committee(self) -> Any:
         check_is_fitted(self)
@@ -340,12 +340,12 @@ class SubsetSelector(SelectorMixin, BaseSelector):
             A frame stays a frame unless all its columns are numbers, since in an array the next
             step would take the codes of a category for amounts.
         """
-        columns = frame_columns(X) or {}
-        if all(map(holds_numbers, columns.values())):
+        types = as_frame(X).schema if is_frame(X) else {}
+        if all(each.is_numeric() or each.is_boolean() for each in types.values()):
             return super().transform(X)
         support = self.get_support()
         validate_data(self, X, reset=False, skip_check_array=True)
-        return cast(Any, X)[list(compress(columns, support))]
+        return as_frame(X)[:, np.flatnonzero(support).tolist()].to_native()
 
     def _get_support_mask(self) -> Array:
         check_is_fitted(self)

@@ -173,3 +173,21 @@ def test_masked_values_are_missing():
 def test_periods_count_from_their_first_day():
     months = pd.DataFrame({"month": pd.period_range("2024-01", periods=4, freq="M")})
     assert BayesPolyRegressor().fit(months, [0, 31, 60, 91]).coef_ == pytest.approx([1])
+
+
+TICKS = np.datetime64("2024-02-27T12:00", "ns") + 10 * np.arange(50).astype("timedelta64[ns]")
+
+
+@pytest.mark.parametrize("times", [TICKS, TICKS - TICKS[0]], ids=["times", "durations"])
+@pytest.mark.parametrize("form", [pd.DataFrame, pl.DataFrame, lambda table: table["t"][:, None]])
+def test_nanoseconds_are_kept(times, form):
+    X, y = form({"t": times}), np.arange(50.0)
+    model = BayesPolyRegressor().fit(X, y)
+
+    assert model.coef_ == pytest.approx([86400 / 10e-9])
+    assert model.predict(X[40:]) == pytest.approx(y[40:])
+
+
+def test_a_target_too_fine_for_days_since_1970_is_refused():
+    with pytest.raises(ValueError, match="Subtract the first"):
+        BayesPolyRegressor().fit(np.arange(50.0)[:, None], pd.Series(TICKS))

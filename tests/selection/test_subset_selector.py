@@ -214,8 +214,8 @@ def test_new_rows_are_encoded_as_the_old_ones(births):
     third = (X["race"] == 3).to_numpy()
 
     assert_allclose(selector.predict(X[third].astype({"race": int})), selector.predict(X)[third])
-    with pytest.raises(ValueError, match="'race' holds 4"):
-        selector.predict(X.assign(race=4))
+    each = [selector.predict(X.assign(race=level)) for level in (1, 2, 3)]
+    assert_allclose(selector.predict(X.assign(race=4)), np.mean(each, axis=0))
     with pytest.raises(ValueError, match="'race' of X contains NaN"):
         selector.fit(X.assign(race=X["race"].mask(third)), y)
 
