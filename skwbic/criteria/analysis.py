@@ -11,7 +11,7 @@ from skwbic.criteria.pointwise import Pointwise, PointwiseRun
 from skwbic.criteria.table import FACTORS, POINTWISE, Estimate, as_estimate
 from skwbic.criteria.threads import one_blas_thread
 from skwbic.exceptions import CriterionWarning, UndefinedCriterionError
-from skwbic.models.base import Array, ExactPointwise, Model
+from skwbic.models.base import Array, ExactPointwise, Mallows, Model
 from skwbic.models.checks import one_of
 from skwbic.sampling.base import Sampler
 from skwbic.sampling.measurement import Measurement, Quantity
@@ -52,7 +52,7 @@ class Analysis:
         found = found._replace(value=found.value - charge)
         if not found.is_pending and self.model.is_approximate(name):
             found = found._replace(status="approximate")
-        if not (found.is_pending and goal.is_met(found)):
+        if not found.is_pending or goal == TO_TOL:
             self._measured[name] = found
             self._paused.pop(name, None)
         return found
@@ -158,6 +158,6 @@ def penalised_score(name: str, model: Model) -> Measurement:
 
 def mallows_score(model: Model, variance: float | None = None) -> float:
     """Return -Cp / 2, at the noise `variance` or else at the model's known one."""
-    if not hasattr(model, "mallows_cp"):
+    if not isinstance(model, Mallows):
         raise UndefinedCriterionError("Cp exists for normal linear models only; use 'aic'.")
     return -model.mallows_cp(variance) / 2

@@ -30,8 +30,6 @@ class BayesEstimator(LazyAttributesMixin, BaseEstimator):
     """The base of skwbic's estimators. A subclass's `fit` ends in `self._keep(...)`."""
 
     _default_prior: ClassVar[type[Prior] | None] = None
-    _is_sequence: ClassVar[bool] = False
-    """Whether the order of the rows is part of the data."""
 
     wbic_ = _criterion_property("wbic", "WBIC; lower is better.")
     log_marginal_likelihood_ = _criterion_property(

@@ -56,8 +56,6 @@ class BayesMarkovChain(OneColumnMixin, DensityMixin, BayesEstimator):
     (['a', 'b'], [0.8, 0.2])
     """
 
-    _is_sequence = True
-
     def __init__(
         self, order: int = 1, *, n_symbols: int | None = None, concentration: float | None = None
     ) -> None:

@@ -1,7 +1,7 @@
 """What a model tells the samplers and the criteria."""
 
-from abc import ABC, abstractmethod
-from typing import Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
+from abc import abstractmethod
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -70,11 +70,13 @@ class RegularTarget(Target, Protocol):
         """Return a normal approximation to prior x L**beta."""
 
 
-class Model(ABC):
+class Model:
     """A likelihood and a prior, bound to data."""
 
     weights: Array
-    """How often each row counts. All are positive."""
+    """How often each row counts; all are positive. A row is what leave-one-out leaves out."""
+    structure: Literal["exchangeable", "grouped", "sequence"] = "exchangeable"
+    """Whether the rows may come in any order, share effects within groups, or follow each other."""
     n_parameters: int
     """The free parameters, for judging whether WBIC has data enough."""
     improper_factors: frozenset[str] = frozenset()
@@ -88,14 +90,24 @@ class Model(ABC):
 
     @property
     def n(self) -> float:
-        """The number of observations."""
+        """The number of observations, for WBIC's beta and for penalties."""
         return float(self.weights.sum())
+
+    @property
+    def n_given(self) -> int:
+        """The first rows, which only make the prior proper, and so cannot be predicted."""
+        return len(self.improper_factors)
+
+    @property
+    def sums_over_integers(self) -> bool:
+        """Whether a density is so wide that it also serves as the probability of a count."""
+        return False
 
     def maximum(self) -> Maximum:
         """Return the maximum of the likelihood, or raise `UndefinedCriterionError`."""
         raise UndefinedCriterionError("This model gives no maximum likelihood; use 'wbic'.")
 
-    def check(self, criterion: str) -> None:  # noqa: B027
+    def check(self, criterion: str) -> None:
         """Raise `UndefinedCriterionError` if the model lacks this criterion, whatever the prior."""
 
     def charge(self, criterion: str) -> float:
@@ -106,7 +118,7 @@ class Model(ABC):
         """Whether a criterion has a bias that no Monte Carlo error covers."""
         return False
 
-    def check_posterior(self, beta: float) -> None:  # noqa: B027
+    def check_posterior(self, beta: float) -> None:
         """Raise `UndefinedCriterionError` if prior x L**beta cannot be normalised."""
 
     def check_evidence(self) -> None:
@@ -117,16 +129,16 @@ class Model(ABC):
         """Name the criterion that judges this model best, for `criterion="auto"`."""
         return "wbic"
 
-    @abstractmethod
     def pointwise_log_likelihood(self, theta: Array, rows: slice) -> Array:
         """Return log p(row | theta) of one copy of each row, with shape (draws, rows).
 
         The rows are those of `weights`, in the order that the caller gave them.
         """
+        raise UndefinedCriterionError("This model gives no likelihood of a single row; use 'wbic'.")
 
-    @abstractmethod
     def parameters(self, theta: Array) -> dict[str, Array]:
         """Name the draws `theta`, in the units of the data, for `sample_posterior`."""
+        raise UndefinedCriterionError("This model gives no draws of its parameters.")
 
 
 class SampledModel(Model):
@@ -159,6 +171,17 @@ class ClosedForm(Protocol):
 
     def draw(self, size: int, beta: float, rng: np.random.Generator) -> Array:
         """Return independent draws from prior x L**beta."""
+
+
+@runtime_checkable
+class Mallows(Protocol):
+    """A model of normal noise that has Mallows's Cp."""
+
+    def residual_variance(self) -> float:
+        """Return the known noise variance, or else its unbiased estimate."""
+
+    def mallows_cp(self, variance: float | None = None) -> float:
+        """Return Cp at the known noise variance, or else at the given one."""
 
 
 @runtime_checkable

@@ -87,6 +87,11 @@ class LinearModel(Model):
     def n(self) -> float:
         return self.fit.n
 
+    @property
+    def sums_over_integers(self) -> bool:
+        # A normal density of standard deviation 1 or more sums to 1 over them.
+        return (self.noise_variance or self.fit.rss / self.n) * self.fit.sigma.min() ** 2 >= 1
+
     def maximum(self) -> Maximum:
         fit = self.fit
         if self.noise_variance is None:

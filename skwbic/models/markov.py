@@ -35,7 +35,7 @@ class MarkovModel(DirichletModel):
     length d and the symbol before that.
     """
 
-    likelihood_kind = "labels"
+    likelihood_kind, structure = "labels", "sequence"
 
     def __init__(
         self, codes: Array, order: int, n_symbols: int, concentration: float | None

@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 from sklearn.base import is_regressor
 
 from skwbic.estimators.columns import as_frame, is_frame, read_columns
+from skwbic.estimators.fitted import Fitted
 from skwbic.estimators.validation import as_numbers, read_per_row, read_target
 from skwbic.plot.base import Display, add_legend, plain
-from skwbic.selection.averaging import Committee
-from skwbic.selection.base import GridSelector
-from skwbic.selection.wrappers import final_step, with_final
+from skwbic.selection.base import committee_of
+from skwbic.selection.wrappers import final_step
 
 
 class FitDisplay(Display):
@@ -87,14 +87,10 @@ class FitDisplay(Display):
         new = grid[:, None]
         if is_frame(X):
             new = nw.from_dict({name: grid}, backend=as_frame(X).implementation).to_native()
-        final = final_step(estimator)
-        committee = Committee(np.ones(1), [estimator])
-        if isinstance(final, GridSelector):
-            weights, members = final._committee()
-            committee = Committee(weights, [with_final(estimator, each) for each in members])
+        committee = committee_of(estimator)
         mean = committee.average("predict", new)
         mean_band = committee.interval(new, coverage, "mean")
-        row_data = final_step(getattr(final, "best_estimator_", final))._table_.row_data
+        row_data = Fitted(final_step(committee.members[0])).table.row_data
         observation_band = None if row_data else committee.interval(new, coverage, "observation")
         heights = read_target(estimator, y, multi_output=True).ravel()
         y_name = getattr(y, "name", None) or "y"

@@ -13,10 +13,9 @@ from skwbic.estimators.lifecycle import draw_seed
 from skwbic.models.base import Array
 from skwbic.plot.base import TITLES, add_legend, new_axes, plain
 from skwbic.selection.base import GridSelector
-from skwbic.selection.judging import score_all
 from skwbic.selection.routing import given
+from skwbic.selection.sweep import sweep
 from skwbic.selection.wbic import WBICSelector
-from skwbic.selection.wrappers import final_step
 
 
 class PriorSensitivityDisplay:
@@ -97,28 +96,9 @@ class PriorSensitivityDisplay:
         selector.set_params(**given(n_jobs=n_jobs, random_state=random_state))
         selector.set_params(random_state=draw_seed(selector.random_state))
         values = np.logspace(-2, 2, 9) if param_range is None else np.asarray(param_range)
-        params = dict(params or {})
-        found: dict[str, list[Any]] = {selection_criterion(name): [] for name in criteria}
-        for value in values.tolist():
-            entries = selector._entries(X, params.get("sample_weight"))
-            for entry in entries:
-                is_outer = param_name.partition("__")[0] in entry.estimator.get_params()
-                owner = entry.estimator if is_outer else final_step(entry.estimator)
-                owner.set_params(**{param_name: value})
-            candidates = selector._fit_candidates(entries, X, y, params)
-            log_prior = selector._log_prior(candidates)
-            for name, rows in found.items():
-                rows.append(
-                    [each[:2] for each in score_all(candidates, name, log_prior, selector._workers)]
-                )
-        return cls(
-            param_name=param_name,
-            param_range=values,
-            names=[candidate.name for candidate in candidates],
-            scores={name: np.array(rows)[..., 0] for name, rows in found.items()},
-            errors={name: np.array(rows)[..., 1] for name, rows in found.items()},
-            log_prior=log_prior,
-        ).plot(ax=ax)
+        names = [selection_criterion(name) for name in criteria]
+        found = sweep(selector, (X, y, dict(params or {})), param_name, values.tolist(), names)
+        return cls(param_name=param_name, param_range=values, **found._asdict()).plot(ax=ax)
 
     def plot(self, ax: Any = None) -> Self:
         """Draw on `ax`, one Axes for all criteria or one for each, or on a new figure."""

@@ -86,7 +86,7 @@ class MixtureSampler(ChainSampler):
         for found in self._evidence(chains):
             if found.error <= self.settings.tol and not found.notes:
                 return found._replace(status="converged")
-            if goal.is_met(found):
+            if found.is_below(goal.floor):
                 return Measurement(found.value, found.error, "short")
         note = f"Sampling stopped at an error of {found.error:.2g}, above tol. Raise max_steps."
         return found._replace(status="short", notes=found.notes or (note,))

@@ -50,10 +50,6 @@ class Goal(NamedTuple):
     label: str = ""
     """If given, a long run shows its progress under this name."""
 
-    def is_met(self, found: Measurement) -> bool:
-        """Whether `found` serves, however rough it is."""
-        return found.is_below(self.floor) or time.time() >= self.deadline
-
 
 TO_TOL = Goal()
 
@@ -110,7 +106,7 @@ class Refinement(Generic[R]):
     def __init__(self, run: R, settings: Settings) -> None:
         self.run, self.tol = run, settings.tol
         self.steps_left = settings.max_steps or run.max_steps
-        self._length = 0
+        self._length, self._seconds = 0, 0.0
         self._stages: list[dict[Quantity, Measurement]] = []
         self._source: Source | None = None
 
@@ -127,7 +123,7 @@ class Refinement(Generic[R]):
                 found = found._replace(status="short")
             if found.is_below(goal.floor):
                 return found
-            if is_latest and goal.is_met(found):
+            if is_latest and time.time() + LEAST_GROWTH * self._seconds >= goal.deadline:
                 return found.noted(_shortfall(found, tol, "Raise max_time."))
             if goal.label and time.time() > started + QUIET_SECONDS:
                 state = f"{found.value:.2f} ± {found.error:.2g}, {found.status}"
@@ -168,7 +164,9 @@ class Refinement(Generic[R]):
             length = int(np.ceil(self._length * growth(error, self.tol)))
         kept = 0 if run.starts_afresh else self._length
         n_steps = length - kept if 2 * (length - kept) <= self.steps_left else self.steps_left
+        started = time.time()
         run.advance(n_steps)
+        self._seconds = time.time() - started
         self._length, self.steps_left = kept + n_steps, self.steps_left - n_steps
         self._stages.append({})
         if self._source is None and self._latest(run.quantities[0]).status != "unmixed":

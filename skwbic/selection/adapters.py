@@ -9,14 +9,13 @@ from sklearn.linear_model import BayesianRidge, LassoLarsIC, LinearRegression, L
 from sklearn.mixture import GaussianMixture
 
 from skwbic.criteria.analysis import Analysis, penalty
+from skwbic.estimators.fitted import Fitted
 from skwbic.estimators.logistic import BayesLogisticClassifier
 from skwbic.estimators.polynomial import BayesPolyRegressor
 from skwbic.estimators.validation import as_numbers
-from skwbic.exceptions import UndefinedCriterionError
 from skwbic.models.base import Array, Maximum, Model
 from skwbic.sampling.exact import ExactSampler
-from skwbic.sampling.measurement import Measurement
-from skwbic.sampling.run import TO_TOL, Goal, Settings
+from skwbic.sampling.run import Settings
 
 PENALISED = ("bic", "aic", "aicc")
 EVIDENCE = "log_marginal_likelihood"
@@ -34,29 +33,8 @@ class Reported(Model):
     def log_evidence(self) -> float:
         return self.score
 
-    def pointwise_log_likelihood(self, theta: Array, rows: slice) -> Array:
-        raise NotImplementedError
 
-    def parameters(self, theta: Array) -> dict[str, Array]:
-        raise NotImplementedError
-
-
-class StockAnalysis(Analysis):
-    """An `Analysis` that refuses the criteria which its estimator does not have."""
-
-    def __init__(self, model: Any, owner: str, offered: tuple[str, ...]) -> None:
-        super().__init__(model, ExactSampler(model, Settings()))
-        self.owner, self.offered = owner, offered
-
-    def measure(self, name: str, goal: Goal = TO_TOL) -> Measurement:
-        if name not in self.offered:
-            raise UndefinedCriterionError(
-                f"{self.owner} has no {name}; it has {', '.join(map(repr, self.offered))}."
-            )
-        return super().measure(name, goal)
-
-
-Adapted = tuple[Model, tuple[str, ...]]
+Adapted = tuple[Any, tuple[str, ...]]
 
 
 def _gaussian_mixture(fitted: Any, X: Array, y: None, weights: Array) -> Adapted:
@@ -102,7 +80,7 @@ def _least_squares(fitted: Any, X: Array, y: Array, weights: Array) -> Adapted:
     if fitted.positive:
         raise ValueError("LinearRegression has criteria only with positive=False.")
     twin = BayesPolyRegressor(fit_intercept=fitted.fit_intercept, random_state=0)
-    return twin.fit(X, y, weights)._model, (*PENALISED, "cp")
+    return Fitted(twin.fit(X, y, weights)).model, (*PENALISED, "cp")
 
 
 def _logistic(fitted: Any, X: Array, y: Array, weights: Array) -> Adapted:
@@ -116,7 +94,7 @@ def _logistic(fitted: Any, X: Array, y: Array, weights: Array) -> Adapted:
             "BayesLogisticClassifier."
         )
     twin = BayesLogisticClassifier(fit_intercept=fitted.fit_intercept, random_state=0)
-    return twin.fit(X, y, weights)._model, PENALISED
+    return Fitted(twin.fit(X, y, weights)).model, PENALISED
 
 
 ADAPTERS: dict[type, Callable[[Any, Any, Any, Array], Adapted]] = {
@@ -129,8 +107,8 @@ ADAPTERS: dict[type, Callable[[Any, Any, Any, Array], Adapted]] = {
 }
 
 
-def adapt(fitted: Any, X: Any, y: Any, weights: Array) -> StockAnalysis:
-    """Return the criteria of a scikit-learn estimator that was fitted to these rows."""
+def adapt(fitted: Any, X: Any, y: Any, weights: Array) -> tuple[Analysis, tuple[str, ...]]:
+    """Analyse a scikit-learn estimator that was fitted to these rows, and name its criteria."""
     owner = type(fitted).__name__
     if type(fitted) not in ADAPTERS:
         raise ValueError(
@@ -138,7 +116,7 @@ def adapt(fitted: Any, X: Any, y: Any, weights: Array) -> StockAnalysis:
             f"estimators or one of {', '.join(kind.__name__ for kind in ADAPTERS)}."
         )
     model, offered = ADAPTERS[type(fitted)](fitted, X, y, weights)
-    return StockAnalysis(model, owner, offered)
+    return Analysis(model, ExactSampler(model, Settings())), offered
 
 
 def uncounted_parameters(fitted: Any) -> int:

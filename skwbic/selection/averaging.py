@@ -1,14 +1,15 @@
 """Predictions of a weighted mixture of fitted candidates; the winner alone is a mixture of one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp
 
+from skwbic.estimators.fitted import Fitted
 from skwbic.estimators.regression import intervals
 from skwbic.models.base import Array
-from skwbic.models.predictive import Average
+from skwbic.models.predictive import Average, Quantiles
 from skwbic.selection.retransform import Retransformed
 from skwbic.selection.target import TargetTransform
 from skwbic.selection.wrappers import final_features, final_step
@@ -22,6 +23,12 @@ def call(estimator: Any, method: str, X: Any, **params: Any) -> Any:
     if TargetTransform.of(estimator):
         return getattr(Retransformed(estimator), method)(X, **params)
     return getattr(final_step(estimator), method)(final_features(estimator, X), **params)
+
+
+def _predictives(estimator: Any, X: Any, kind: str, **row_data: Any) -> Iterator[Quantiles]:
+    if TargetTransform.of(estimator):
+        return Retransformed(estimator).predictives(X, kind, **row_data)
+    return Fitted(final_step(estimator)).predictives(final_features(estimator, X), kind, **row_data)
 
 
 class Committee(NamedTuple):
@@ -55,9 +62,9 @@ class Committee(NamedTuple):
             return call(
                 self.members[0], "predict_interval", X, coverage=coverage, kind=kind, **params
             )
-        streams = [call(member, "_predictives", X, kind=kind, **params) for member in self.members]
+        streams = [_predictives(member, X, kind, **params) for member in self.members]
         mixtures = (Average(self.weights, parts) for parts in zip(*streams, strict=True))
-        outputs = final_step(self.members[0])._table_.y.shape[1:]
+        outputs = np.asarray(Fitted(final_step(self.members[0])).table.y).shape[1:]
         return intervals(mixtures, coverage).reshape(-1, *outputs, 2)
 
     def log_density(self, X: Any, **params: Any) -> Array:

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from copy import deepcopy
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import softmax
-from scipy.stats import rankdata
 from sklearn import get_config
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_classifier, is_regressor
 from sklearn.metrics import accuracy_score
@@ -17,6 +16,7 @@ from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from skwbic.estimators.fitted import Fitted
 from skwbic.estimators.lifecycle import LazyAttributesMixin, draw_seed
 from skwbic.estimators.regression import r_squared
 from skwbic.estimators.validation import ROW_DATA, as_numbers, read_table
@@ -27,11 +27,9 @@ from skwbic.selection.candidate import Candidate, fit_candidates
 from skwbic.selection.grid import Entry, cut_notes, default_degrees, expand, set_inner, templates
 from skwbic.selection.parallel import Workers
 from skwbic.selection.report import Report, edge_notes
+from skwbic.selection.results import ranks, results_table, winner
 from skwbic.selection.routing import given, router
-from skwbic.selection.wrappers import final_step
-
-TIE = 1e-7
-"""Scores closer than this, in nats, differ by rounding."""
+from skwbic.selection.wrappers import final_step, with_final
 
 
 def _winner_has(method: str) -> Callable[["BaseSelector"], bool]:
@@ -157,7 +155,8 @@ class BaseSelector(LazyAttributesMixin, MetaEstimatorMixin, BaseEstimator):
     def predict_proba(self, X: ArrayLike) -> Array:
         """Return the probabilities of the classes or next symbols, or of the winner's clusters."""
         committee = self._committee()
-        if is_classifier(self) or getattr(final_step(self.best_estimator_), "_is_sequence", False):
+        fitted = Fitted.of(final_step(self.best_estimator_))
+        if is_classifier(self) or (fitted and fitted.model.structure == "sequence"):
             return committee.average("predict_proba", X)
         return self._of_winner("predict_proba", X)
 
@@ -170,8 +169,8 @@ class BaseSelector(LazyAttributesMixin, MetaEstimatorMixin, BaseEstimator):
     def score_samples(self, X: ArrayLike, y: ArrayLike | None = None) -> Array:
         """Return the log density of each row; for a custom model that has one, of its y."""
         check_is_fitted(self)
-        table = getattr(final_step(self.best_estimator_), "_table_", None)
-        has_target = table is not None and table.y is not None
+        fitted = Fitted.of(final_step(self.best_estimator_))
+        has_target = fitted and fitted.table.y is not None
         return self._committee().log_density(X, **({"y": y} if has_target else {}))
 
     @available_if(_winner_has("sample"))
@@ -206,10 +205,6 @@ class GridSelector(BaseSelector):
     """A selector over `estimator` and `param_grid`."""
 
     @property
-    def _workers(self) -> Workers:
-        return Workers(self.n_jobs, self.verbose)
-
-    @property
     def _has_default_grid(self) -> bool:
         return self.estimator is None and self.param_grid is None
 
@@ -222,14 +217,15 @@ class GridSelector(BaseSelector):
         return expand(self.estimator, grid, draw_seed(self.random_state))
 
     def _fit_candidates(
-        self, entries: Sequence[Entry], X: Any, y: Any, params: dict[str, Any]
+        self, entries: Sequence[Entry], X: Any, y: Any, params: dict[str, Any], workers: Workers
     ) -> list[Candidate]:
         """Fit the candidates, and record the columns of X."""
-        candidates = fit_candidates(entries, X, y, params, self._workers)
+        candidates = fit_candidates(entries, X, y, params, workers)
         for name in ("n_features_in_", "feature_names_in_"):
             if hasattr(candidates[0].estimator, name):
                 setattr(self, name, getattr(candidates[0].estimator, name))
         self._cut_notes_: list[str] = []
+        self._stop_notes_: list[str] = []
         if self._has_default_grid:
             # On few distinct values higher degrees repeat a model, and would multiply its weight.
             sizes = [candidate.model.n_parameters for candidate in candidates]
@@ -245,40 +241,46 @@ class GridSelector(BaseSelector):
 
     def _notes_on_grid(self) -> list[str]:
         if self._has_every_degree_:
-            return []
-        return edge_notes(self.results_["params"], self.best_index_) + self._cut_notes_
+            return self._stop_notes_
+        return (
+            edge_notes(self.results_["params"], self.best_index_)
+            + self._cut_notes_
+            + self._stop_notes_
+        )
 
     def _conclude(
         self, candidates: Sequence[Candidate], log_weights: Array, columns: dict[str, Any]
     ) -> None:
         """Record the results. `columns` has "score"; of tied candidates the simplest wins."""
-        tied = np.flatnonzero(log_weights >= log_weights.max() - TIE).tolist()
-        best = min(
-            tied,
-            key=lambda i: (
-                candidates[i].model.n_parameters,
-                getattr(candidates[i].final, "degree", 0),
-            ),
-        )
-        self.model_weights_ = softmax(log_weights)
         params = [candidate.params for candidate in candidates]
-        self.results_ = {
-            "name": [candidate.name for candidate in candidates],
-            "params": params,
-            **{
-                f"param_{key}": _column([each.get(key) for each in params])
-                for key in dict.fromkeys(key for each in params for key in each)
-            },
-            **columns,
-            "weight": self.model_weights_,
-            "rank": rankdata(
-                np.where(np.arange(len(params)) == best, -np.inf, -log_weights), "min"
-            ),
+        sizes = np.array([candidate.model.n_parameters for candidate in candidates])
+        # On few distinct values a higher degree or rank adds no parameter.
+        asked = [sum(int(x) for x in each.values() if isinstance(x, Integral)) for each in params]
+        best, self.model_weights_ = winner(log_weights, sizes, asked), softmax(log_weights)
+        by_parameter = {
+            f"param_{key}": _column([each.get(key) for each in params])
+            for key in dict.fromkeys(key for each in params for key in each)
         }
+        self.results_ = results_table(
+            [candidate.name for candidate in candidates],
+            params,
+            by_parameter | {"n_parameters": sizes} | columns,
+            self.model_weights_,
+            ranks(log_weights, best),
+        )
         self.estimators_ = [candidate.estimator for candidate in candidates]
         self.best_index_, self.best_params_ = int(best), params[best]
         self.best_score_ = float(columns["score"][best])
         self.best_estimator_ = self.estimators_[best]
+
+
+def committee_of(estimator: Any) -> Committee:
+    """Return what predicts for a fitted estimator or selector, each member in all its wrappers."""
+    final = final_step(estimator)
+    if not isinstance(final, GridSelector):
+        return Committee(np.ones(1), [estimator])
+    weights, members = final._committee()
+    return Committee(weights, [with_final(estimator, each) for each in members])
 
 
 def _column(values: list[Any]) -> Array:

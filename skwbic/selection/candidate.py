@@ -11,9 +11,12 @@ from sklearn import get_config
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
 
-from skwbic.criteria.analysis import Analysis, mallows_score, penalty
+from skwbic.criteria.analysis import mallows_score, penalty
+from skwbic.criteria.pointwise import Pointwise
+from skwbic.criteria.table import FACTORS
 from skwbic.criteria.threads import one_blas_thread
 from skwbic.estimators.base import BayesEstimator
+from skwbic.estimators.fitted import Fitted, can_fit_together, fit_together
 from skwbic.estimators.validation import (
     as_numbers,
     count_rows,
@@ -23,7 +26,6 @@ from skwbic.estimators.validation import (
 )
 from skwbic.exceptions import UndefinedCriterionError
 from skwbic.models.base import FLAT_INTERCEPT, Array
-from skwbic.models.linear import LinearModel
 from skwbic.sampling.measurement import Measurement
 from skwbic.sampling.run import TO_TOL, Goal
 from skwbic.selection.adapters import EVIDENCE, PENALISED, adapt
@@ -43,18 +45,20 @@ class Candidate:
         self.name, self.params, self.estimator = entry
         self.final = final_step(self.estimator)
         self.transform = TargetTransform.of(self.estimator)
-        self.analysis: Analysis
+        self.fitted = Fitted.of(self.final)
+        """None for one of scikit-learn's own estimators."""
+        self.offered: Sequence[str] = list(FACTORS)
         self.density_of: Array | None = None
         """The variable that a density models; None where y is modelled."""
-        if isinstance(self.final, BayesEstimator):
-            table = self.final._table_
-            self.analysis, weights = self.final._analysis, table.weights
+        if self.fitted:
+            table = self.fitted.table
+            self.analysis, weights = self.fitted.analysis, table.weights
             self.density_of = table.X if table.y is None else None
         else:
             features = final_features(self.estimator, X)
             modelled = self.transform.forward(y) if self.transform else y
             weights = read_weights(sample_weight, count_rows(X))
-            self.analysis = adapt(self.final, features, modelled, weights)
+            self.analysis, self.offered = adapt(self.final, features, modelled, weights)
             if get_tags(self.final).estimator_type == "density_estimator":
                 self.density_of = as_numbers(features)
             if self.transform:
@@ -62,7 +66,7 @@ class Candidate:
                 kept = weights > 0
                 self.final._residuals_ = Residuals(modelled[kept], left[kept], weights[kept])
         self.weights = weights
-        self.model = self.analysis.model
+        self.model, self.tol = self.analysis.model, self.analysis.sampler.settings.tol
         self.y: Any = np.asarray(y, dtype=float)[weights > 0] if self.transform else None
         self.uncounted = 0
         """Parameters to charge for, beyond those that its own BIC or AIC counts."""
@@ -112,6 +116,11 @@ class Candidate:
 
         `variance` is the one that Cp uses.
         """
+        if name not in self.offered:
+            offers = ", ".join(map(repr, self.offered))
+            return Measurement.undefined(
+                f"{type(self.final).__name__} has no {name}; it has {offers}."
+            )
         try:
             if name == "cp" and variance is not None:
                 return Measurement(mallows_score(self.model, variance))
@@ -121,17 +130,28 @@ class Candidate:
             return Measurement.undefined(str(error))
         return found._replace(value=found.value + shift)
 
+    def by_row(self, name: str) -> Pointwise:
+        """Return each row's part of "looic" or "waic", as far as it has been sampled."""
+        found = self.analysis.pointwise(name, Goal(np.inf))
+        return found._replace(scores=found.scores + self.log_jacobian())
+
+    def has_evidence(self) -> bool:
+        """Whether its marginal likelihood is defined."""
+        try:
+            self.model.check_evidence()
+        except UndefinedCriterionError:
+            return False
+        return True
+
 
 def fit_candidates(
     entries: Sequence[Entry], X: Any, y: Any, params: dict[str, Any], workers: Workers
 ) -> list[Candidate]:
     """Fit every entry to the same data, and check that they model the same observations."""
     estimators = [entry.estimator for entry in entries]
-    kind = type(estimators[0])
-    is_shared = hasattr(kind, "_fit_all") and all(type(each) is kind for each in estimators)
-    if is_shared and not (params and get_config()["enable_metadata_routing"]):
+    if can_fit_together(estimators) and not (params and get_config()["enable_metadata_routing"]):
         with one_blas_thread():
-            kind._fit_all(estimators, X, y, **deliver(estimators[0], params).params)
+            fit_together(estimators, X, y, **deliver(estimators[0], params).params)
         candidates = [Candidate(entry, X, y) for entry in entries]
     else:
         candidates = workers.map(
@@ -156,19 +176,12 @@ def fit_candidates(
 
 def _check_kinds(candidates: Sequence[Candidate]) -> None:
     """Refuse to compare probabilities with densities, unless the two nearly agree."""
-
-    def spans_integers(candidate: Candidate) -> bool:
-        # A normal density of standard deviation 1 or more sums to 1 over the integers.
-        model = candidate.model
-        if not isinstance(model, LinearModel) or candidate.transform:
-            return False
-        return (model.noise_variance or model.fit.rss / model.n) * model.fit.sigma.min() ** 2 >= 1
-
     kinds = {
         each.model.likelihood_kind: each.name for each in candidates if each.model.likelihood_kind
     }
     densities = [each for each in candidates if each.model.likelihood_kind == "density"]
-    if set(kinds) == {"density", "counts"} and all(map(spans_integers, densities)):
+    are_wide = all(each.model.sums_over_integers and not each.transform for each in densities)
+    if set(kinds) == {"density", "counts"} and are_wide:
         return
     if len(kinds) > 1:
         described = " and ".join(f"{name!r} ({kind})" for kind, name in kinds.items())
@@ -211,12 +224,10 @@ def _fit_and_check(entry: Entry, X: Any, y: Any, params: dict[str, Any]) -> Cand
 def _was_fitted_to(
     estimator: Any, X: Any, y: Any, sample_weight: Any = None, **row_data: Any
 ) -> bool:
-    final = final_step(estimator)
-    if not (
-        isinstance(final, BayesEstimator) and Rows(estimator, X, y).are_training(in_order=True)
-    ):
+    fitted = Fitted.of(final_step(estimator))
+    if not (fitted and Rows(estimator, X, y).are_training(in_order=True)):
         return False
-    old, new = final._table_, read_table(final._table_.X, None, sample_weight, **row_data)
+    old, new = fitted.table, read_table(fitted.table.X, None, sample_weight, **row_data)
     return old.row_data.keys() == new.row_data.keys() and all(
         np.allclose(*pair, rtol=1e-6, atol=0)
         for pair in [

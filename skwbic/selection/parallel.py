@@ -1,13 +1,17 @@
 """Runs a selector's tasks through joblib, with a progress bar."""
 
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 
 from skwbic.criteria.threads import one_blas_thread
+from skwbic.models.checks import positive
+from skwbic.sampling.run import Goal
 
 T = TypeVar("T")
 BAR_WIDTH = 30
@@ -33,10 +37,26 @@ def _alone(task: Callable[..., T], *arguments: Any) -> T:
 
 
 class Workers(NamedTuple):
-    """A selector's `n_jobs` and `verbose`."""
+    """A selector's `n_jobs` and `verbose`, and the end of its `max_time`."""
 
     n_jobs: int | None = None
     verbose: int = 0
+    deadline: float = np.inf
+
+    @classmethod
+    def of(cls, selector: Any) -> "Workers":
+        """Read a selector's parameters, and start its clock."""
+        limit = np.inf if selector.max_time is None else positive(selector.max_time, "max_time")
+        return cls(selector.n_jobs, selector.verbose, time.time() + limit)
+
+    @property
+    def is_out_of_time(self) -> bool:
+        """Whether the deadline has passed."""
+        return time.time() >= self.deadline
+
+    def goal(self, floor: float, name: str) -> Goal:
+        """Return what to ask of the run of the candidate `name`."""
+        return Goal(floor, self.deadline, name if self.verbose else "")
 
     def map(
         self, task: Callable[..., T], arguments: Sequence[tuple[Any, ...]], label: str

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 from scipy.special import ndtr
 
-from skwbic.estimators.base import BayesEstimator
+from skwbic.estimators.fitted import Fitted
 from skwbic.estimators.regression import intervals
 from skwbic.estimators.validation import read_per_row
 from skwbic.models.base import Array
@@ -113,12 +113,12 @@ class Retransformed:
 
     def __init__(self, estimator: Any) -> None:
         self.estimator, self.final = estimator, final_step(estimator)
-        self.transform = TargetTransform.of(estimator)
-        if isinstance(self.final, BayesEstimator):
-            X, seen, weights, _ = self.final._table_.counted()
+        self.transform, self.fitted = TargetTransform.of(estimator), Fitted.of(self.final)
+        if self.fitted:
+            X, seen, weights, _ = self.fitted.table.counted()
             assert seen is not None
             self.residuals = Residuals(
-                seen, seen - self.final._mean(X).reshape(seen.shape), weights
+                seen, seen - self.fitted.mean(X).reshape(seen.shape), weights
             )
         else:
             self.residuals = self.final._residuals_
@@ -139,19 +139,19 @@ class Retransformed:
         if self.is_affine:
             std = self.final.predict(features, return_std=True, **converted)[1]
             return mean, np.abs(self.transform.inverse(centre + std) - mean)
-        if not isinstance(self.final, BayesEstimator):
+        if not self.fitted:
             raise ValueError("return_std under a transform of y needs one of skwbic's regressors.")
-        bars = self.final._row_scales(len(centre), **converted) if self._bar != 1 else 1.0
+        bars = self.fitted.row_scales(len(centre), **converted) if self._bar != 1 else 1.0
         variance = self._moments(centre, factor=bars / self._bar)[1]
-        width = np.diff(intervals(self._predictives(X, "mean", **row_data), 2 * ndtr(1) - 1))
+        width = np.diff(intervals(self.predictives(X, "mean", **row_data), 2 * ndtr(1) - 1))
         return mean, np.sqrt(variance + np.square(width / 2).reshape(mean.shape))
 
-    def _predictives(self, X: Any, kind: str, **row_data: Any) -> Iterator[Quantiles]:
+    def predictives(self, X: Any, kind: str, **row_data: Any) -> Iterator[Quantiles]:
         """Yield the distributions of a new y, or of its expectation, for blocks of rows."""
         self._check_single("predict_interval")
         features = final_features(self.estimator, X)
         converted = self._in_modelled_units(self.final.predict(features, **row_data), row_data)
-        for block in self.final._predictives(features, kind, **converted):
+        for block in Fitted(self.final).predictives(features, kind, **converted):
             if kind != "mean" or self.is_affine:
                 yield BackTransformed(block, self._branch)
                 continue
@@ -184,9 +184,9 @@ class Retransformed:
     @cached_property
     def _bar(self) -> float:
         """The typical error bar of the fit."""
-        if not isinstance(self.final, BayesEstimator):
+        if not self.fitted:
             return 1.0
-        _, _, weights, row_data = self.final._table_.counted()
+        _, _, weights, row_data = self.fitted.table.counted()
         return float(np.sqrt(np.sum(weights * row_data.get("sigma", 1.0) ** 2) / weights.sum()))
 
     @cached_property
@@ -195,8 +195,8 @@ class Retransformed:
         _, left, weights = self.residuals
         scores, params = _normal_points(SCALE_NODES)[0], self.final.get_params()
         is_normal = {params.get("noise"), params.get("family")} <= {None, "normal"}
-        if isinstance(self.final, BayesEstimator) and self.is_single and is_normal:
-            draws = self.final._model.parameters(self.final._analysis.posterior)
+        if self.fitted and self.is_single and is_normal:
+            draws = self.fitted.model.parameters(self.fitted.analysis.posterior)
             variance = draws.get("noise_variance", params.get("noise_variance"))
             factors = self._bar * np.sqrt(np.quantile(variance, ndtr(scores)))
             points, shares = _normal_points(NOISE_NODES)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.stats import binom
 from sklearn.base import is_classifier
 
+from skwbic.estimators.fitted import Fitted
 from skwbic.estimators.validation import read_target
 from skwbic.models.base import Array
 from skwbic.selection.target import SAME, TargetTransform
@@ -23,9 +24,10 @@ class Rows:
     def __init__(self, estimator: Any, X: Any, y: Any) -> None:
         self._estimator, self._given = estimator, X
         model, transform = final_step(estimator), TargetTransform.of(estimator)
-        self._old_X, old_y = model._table_.X, model._training_target()
+        fitted = Fitted(model)
+        self._old_X, old_y = fitted.table.X, fitted.target()
         self._n_old = len(self._old_X)
-        self.X = np.concatenate([self._old_X, model._read_new(final_features(estimator, X))])
+        self.X = np.concatenate([self._old_X, fitted.read(final_features(estimator, X))])
         """The training rows, and then the others."""
         self.y: Array | None = None
         self._numbers: Array = np.zeros((len(self.X), 1))

@@ -11,7 +11,7 @@ from sklearn.model_selection import BaseCrossValidator
 
 from skwbic.criteria.table import selection_criterion
 from skwbic.estimators.base import BayesEstimator
-from skwbic.estimators.polynomial import BayesPolyRegressor
+from skwbic.estimators.fitted import Fitted
 from skwbic.estimators.validation import count_rows, read_per_row
 from skwbic.exceptions import CriterionWarning, UndefinedCriterionError
 from skwbic.models.base import FLAT_INTERCEPT, Array
@@ -59,7 +59,7 @@ class CriterionScorer:
                 transform.count_fitted(y)
                 transform.check(y)
             model = _fitted_to_all(estimator, X, y, sample_weight)
-            all_y = transform.inverse(model._table_.y) if transform else None
+            all_y = transform.inverse(Fitted(model).table.y) if transform else None
             candidate = Candidate(Entry("", {}, with_final(estimator, model)), None, all_y)
             found = candidate.measure(self.criterion)
             if found.value == -np.inf:
@@ -82,7 +82,8 @@ def _check_scorable(estimator: Any, X: Any, y: Any) -> None:
             f"criterion_scorer needs one of skwbic's estimators as the final step, not "
             f"{type(model).__name__}. WBICSelector accepts some of scikit-learn's own."
         )
-    is_density = model._training_target() is None
+    fitted = Fitted(model)
+    is_density = fitted.target() is None
     if is_density and model is not estimator and np.shape(X)[1:] != (model.n_features_in_,):
         raise ValueError(
             "The steps before this density change the number of columns, so candidates may model "
@@ -90,9 +91,7 @@ def _check_scorable(estimator: Any, X: Any, y: Any) -> None:
             "use WBICSelector."
         )
     transform = TargetTransform.of(estimator)
-    if "sigma" in model._table_.row_data and not np.array_equal(
-        transform.forward(y), np.asarray(y)
-    ):
+    if "sigma" in fitted.table.row_data and not np.array_equal(transform.forward(y), np.asarray(y)):
         raise ValueError(
             "sigma is in the units of y, but TransformedTargetRegressor has handed it to a model "
             "of the transformed y as it is. Use WBICSelector, which converts it."
@@ -103,9 +102,9 @@ def _check_scorable(estimator: Any, X: Any, y: Any) -> None:
 def _fitted_to_all(estimator: Any, X: Any, y: Any, sample_weight: Any) -> BayesEstimator:
     """Return the final step if it has met these rows, or else refit it to them and its own."""
     model, rows = final_step(estimator), Rows(estimator, X, y)
-    table = model._table_
+    table, is_sequence = Fitted(model).table, Fitted(model).model.structure == "sequence"
     n_new = len(rows.X) - len(table.X)
-    if rows.are_training(in_order=model._is_sequence):
+    if rows.are_training(in_order=is_sequence):
         return model
     if (overlap := rows.overlap()) and n_new <= len(table.X):
         return model
@@ -114,7 +113,7 @@ def _fitted_to_all(estimator: Any, X: Any, y: Any, sample_weight: Any) -> BayesE
             "A criterion counts each row once, but the rows to score may hold some of the "
             "training rows beside others. Use GridSearchCV with cv=FullData(), or WBICSelector."
         )
-    lacking = [*table.row_data, *["order"] * model._is_sequence]
+    lacking = [*table.row_data, *["order"] * is_sequence]
     if sample_weight is None and np.any(table.weights != 1):
         lacking.append("sample_weight")
     if lacking:
@@ -134,14 +133,14 @@ def _for_the_intercept(candidate: Candidate) -> float:
     A flat prior's height is arbitrary, and has the units of its y. Here it is the peak of a normal
     prior as wide as that y, so that no choice depends on the units, and the usual case gains 0.
     """
-    model, table = candidate.final, candidate.final._table_.counted()
+    model, table = candidate.final, Fitted(candidate.final).table.counted()
     is_flat = FLAT_INTERCEPT in candidate.model.improper_factors
     has_none = not model.get_params().get("fit_intercept", True)
-    would_be_proper = isinstance(model, BayesPolyRegressor) and isinstance(model.prior, RAW_PRIORS)
+    would_be_proper = isinstance(model.get_params().get("prior"), RAW_PRIORS) and not is_flat
     if would_be_proper or candidate.model.likelihood_kind != "density" or not (is_flat or has_none):
         return 0.0
 
-    def log_width(y: Array) -> float:
+    def log_width(y: Any) -> float:
         spread = np.diag(np.atleast_2d(np.cov(y.T, aweights=table.weights, ddof=0)))
         return float(np.log(2 * np.pi * np.where(spread > 0, spread, 1.0)).sum() / 2)
 

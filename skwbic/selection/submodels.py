@@ -14,18 +14,21 @@ from skwbic import priors
 from skwbic.criteria.analysis import log_n, penalty
 from skwbic.criteria.threads import one_blas_thread
 from skwbic.estimators.base import BayesEstimator
+from skwbic.estimators.fitted import Fitted
 from skwbic.exceptions import UndefinedCriterionError
 from skwbic.models.base import Array
 from skwbic.models.checks import normal_parameters
 from skwbic.models.linear import LinearModel, max_log_likelihood
 from skwbic.models.linear_subsets import LinearSubsets, Projections
-from skwbic.sampling.measurement import SURE
+from skwbic.sampling.measurement import Measurement
 from skwbic.sampling.run import Goal
 from skwbic.sampling.subsets import Effort
 from skwbic.selection.adapters import EVIDENCE, PENALISED
 from skwbic.selection.candidate import Candidate, fit_entry
 from skwbic.selection.grid import expand
+from skwbic.selection.judging import cp_variance
 from skwbic.selection.parallel import Workers
+from skwbic.selection.race import race
 from skwbic.selection.screening import Screen
 from skwbic.selection.wrappers import check_blind
 
@@ -82,7 +85,7 @@ class Submodels:
         largest = self.fit(np.ones(self.design.shape[1], dtype=bool))
         check_blind(largest.estimator, self.design, self.y)
         if isinstance(largest.estimator, BayesEstimator):
-            self.y = largest.estimator._training_target()
+            self.y = Fitted(largest.estimator).target()
         return largest
 
     def fit(self, held: Array) -> Candidate:
@@ -110,7 +113,7 @@ class Refitting:
         self, submodels: Submodels, largest: Candidate, name: str, term_names: list[str]
     ) -> None:
         self.submodels, self.name, self.term_names = submodels, name, np.array(term_names, object)
-        self.variance = _cp_variance(largest.model) if name == "cp" else None
+        self.variance = cp_variance([largest]) if name == "cp" else None
         self.max_subsets = 2**12 if name in (*PENALISED, "cp") else 2**10
         self.effort = Effort(n_chains=16, max_scored=2**16, boldness=0.08)
         self._largest, self._bar = largest, -np.inf
@@ -122,31 +125,29 @@ class Refitting:
 
     def score(self, held: Array, log_prior: Array, workers: Workers) -> Scores:
         """Score every subset roughly, and then refine those that may carry weight."""
-        scores = Scores.undefined(len(held))
-        values, errors, _, notes = scores
+        sizes = np.zeros(len(held), dtype=int)
 
-        def run(positions: Array, floors: Array, label: str) -> None:
-            tasks = [(held[i], floors[i]) for i in positions]
-            scores.fill(positions, zip(*workers.map(self._measure, tasks, label), strict=True))
+        def measure(floors: dict[int, float], is_first: bool) -> list[Measurement]:
+            tasks = [(held[i], Goal(floor, workers.deadline)) for i, floor in floors.items()]
+            label = self.name if is_first else f"{self.name}, refining"
+            results = workers.map(self._measure, tasks, label)
+            sizes[list(floors)] = [size for _, size in results]
+            return [found for found, _ in results]
 
-        run(np.arange(len(held)), np.full(len(held), np.inf), self.name)
-        self._bar = max(self._bar, np.max(values + log_prior - SURE * np.fmax(errors, 0)))
-        floors = self._bar - BEATEN_BY - log_prior
-        is_short = notes.astype(bool) & (errors > 0) & (values + SURE * errors >= floors)
-        run(np.flatnonzero(is_short), floors, f"{self.name}, refining")
-        notes[(errors > 0) & (values + SURE * errors < floors)] = ""
-        errors[errors == np.inf] = np.nan
-        return scores
+        tols = np.full(len(held), self._largest.tol)
+        found, doubtful, self._bar = race(measure, log_prior, tols, BEATEN_BY, self._bar)
+        is_told = np.isin(np.arange(len(held)), doubtful)
+        notes = [x.note * bool(is_told[i] or not x.is_pending) for i, x in enumerate(found)]
+        values, errors = np.transpose([(each.value, each.standard_error) for each in found])
+        return Scores(values, errors, sizes, np.array(notes, dtype=object))
 
-    def _measure(self, held: Array, floor: float) -> tuple[float, float, int, str]:
+    def _measure(self, held: Array, goal: Goal) -> tuple[Measurement, int]:
         candidate = self.submodels.fit(held)
-        found = candidate.measure(self.name, Goal(floor), self.variance)
-        value, error = found.value, np.inf if found.status == "unmixed" else found.error
-        note = found.note or "Not refined." * found.is_pending
+        found = candidate.measure(self.name, goal, self.variance)
         # The estimator knows its columns only as x0, x1 and so on.
         names = {f"'x{i}'": repr(name) for i, name in enumerate(self.term_names[held])}
-        note = re.sub(r"'x\d+'", lambda match: names.get(match[0], match[0]), note or "")
-        return value, error, candidate.model.n_parameters, note
+        notes = (re.sub(r"'x\d+'", lambda x: names.get(x[0], x[0]), note) for note in found.notes)
+        return found._replace(notes=tuple(notes)), candidate.model.n_parameters
 
 
 class ClosedForms:
@@ -218,7 +219,3 @@ def choose_scorer(
     # A subset that is fitted later then reports the score that it was given.
     submodels.estimator.set_params(sampler="exact")
     return ClosedForms(cast(LinearModel, largest.model), name)
-
-
-def _cp_variance(model: Any) -> float | None:
-    return model.residual_variance() if hasattr(model, "residual_variance") else None

@@ -75,6 +75,9 @@ class SubsetSelector(SelectorMixin, BaseSelector):
         The most subsets to score one by one, up to 1,048,576; if there are more, they are sampled.
         None is 65,536 for a normal linear model in closed form, else 4,096 for a criterion of the
         maximum likelihood and 1,024 for the others.
+    max_time : float, default=None
+        The seconds after which `fit` stops refining, warns, and returns with the errors reached.
+        Every candidate still gets a first estimate. Only then may one seed give two answers.
     n_jobs : int, default=None
         The number of joblib workers. The result does not depend on it.
     verbose : int, default=0
@@ -135,6 +138,7 @@ class SubsetSelector(SelectorMixin, BaseSelector):
         model_prior: str | None = None,
         average: bool = True,
         max_subsets: int | None = None,
+        max_time: float | None = None,
         n_jobs: int | None = None,
         verbose: int = 0,
         random_state: Any = None,
@@ -146,6 +150,7 @@ class SubsetSelector(SelectorMixin, BaseSelector):
         self.model_prior = model_prior
         self.average = average
         self.max_subsets = max_subsets
+        self.max_time = max_time
         self.n_jobs = n_jobs
         self.verbose = verbose
         self.random_state = random_state
@@ -175,7 +180,7 @@ class SubsetSelector(SelectorMixin, BaseSelector):
         self
         """
         self._check_parameters()
-        seed = draw_seed(self.random_state)
+        seed, workers = draw_seed(self.random_state), Workers.of(self)
         estimator, polynomial = _split_off_degree(templates(self.estimator)[0][1])
         params |= given(sample_weight=sample_weight)
         sample_weight = deliver(estimator, params).row_data.get("sample_weight")
@@ -198,7 +203,7 @@ class SubsetSelector(SelectorMixin, BaseSelector):
                     scorer,
                     n=largest.model.n,
                     max_subsets=self.max_subsets or scorer.max_subsets,
-                    workers=Workers(self.n_jobs, self.verbose),
+                    workers=workers,
                     rng=np.random.default_rng(seed),
                 )
         except UndefinedCriterionError as error:
@@ -358,11 +363,11 @@ class SubsetSelector(SelectorMixin, BaseSelector):
 def _split_off_degree(estimator: Any) -> tuple[Any, dict[str, Any]]:
     """Return an estimator that is linear in the terms, and how `Effects` is to build these."""
     estimator = clone(estimator)
-    if not isinstance(estimator, BayesEstimator) or not hasattr(estimator, "degree"):
+    if not isinstance(estimator, BayesEstimator) or "degree" not in estimator.get_params():
         return estimator, {}
     polynomial = {
         "degree": whole(estimator.degree, "The estimator's degree", minimum=1),
-        "interaction_only": bool(getattr(estimator, "interaction_only", False)),
+        "interaction_only": bool(estimator.get_params().get("interaction_only")),
         "intercept": bool(estimator.fit_intercept),
         "raw": isinstance(estimator.prior, RAW_PRIORS),
     }

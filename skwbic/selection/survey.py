@@ -16,9 +16,9 @@ from skwbic.models.subsets import SubsetSpace, inclusion
 from skwbic.sampling.measurement import SURE
 from skwbic.sampling.subsets import correct, search
 from skwbic.selection.adapters import PENALISED
-from skwbic.selection.base import TIE
 from skwbic.selection.effects import Effects
 from skwbic.selection.parallel import Workers, with_progress
+from skwbic.selection.results import TIE
 from skwbic.selection.screening import Screen
 from skwbic.selection.submodels import ClosedForms, Refitting, Scores
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from skwbic.criteria.table import FACTORS
-from skwbic.selection.base import TIE
 from skwbic.selection.report import Report, direction_note, lead_note, marked, numbers
+from skwbic.selection.results import TIE
 from skwbic.selection.survey import Survey
 
 SHOWN = 10

@@ -1,13 +1,15 @@
 """Chooses among candidates by the switch distribution."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.exceptions import ConvergenceWarning
 
 from skwbic.criteria.switch import SwitchResult, check_theta, switch_distribution
-from skwbic.estimators.base import BayesEstimator
+from skwbic.estimators.fitted import Fitted
 from skwbic.estimators.lifecycle import all_or_nothing, draw_seed
 from skwbic.exceptions import UndefinedCriterionError
 from skwbic.models.base import Array
@@ -18,6 +20,7 @@ from skwbic.selection.base import GridSelector
 from skwbic.selection.candidate import Candidate, evidence_mismatch
 from skwbic.selection.grid import Entry
 from skwbic.selection.orders import by_value, in_order, shuffled
+from skwbic.selection.parallel import Workers
 from skwbic.selection.report import Report, lead_note, marked, numbers
 from skwbic.selection.routing import given
 
@@ -60,6 +63,9 @@ class SwitchSelector(GridSelector):
     model_prior : array-like of shape (n_candidates,), default=None
         The candidates' prior weights, in the order of `results_`. None makes them equal,
         except that they fall with the order of a Markov chain and the bins of a histogram.
+    max_time : float, default=None
+        The seconds after which `fit` stops refining, warns, and returns with the errors reached.
+        Every candidate still gets a first estimate. Only then may one seed give two answers.
     n_jobs : int, default=None
         The number of joblib workers. The result does not depend on it.
     verbose : int, default=0
@@ -115,6 +121,7 @@ class SwitchSelector(GridSelector):
         shuffle: bool | str = "auto",
         average: bool = False,
         model_prior: ArrayLike | None = None,
+        max_time: float | None = None,
         n_jobs: int | None = None,
         verbose: int = 0,
         random_state: Any = None,
@@ -125,6 +132,7 @@ class SwitchSelector(GridSelector):
         self.shuffle = shuffle
         self.average = average
         self.model_prior = model_prior
+        self.max_time = max_time
         self.n_jobs = n_jobs
         self.verbose = verbose
         self.random_state = random_state
@@ -156,26 +164,31 @@ class SwitchSelector(GridSelector):
         """
         check_theta(self.theta)
         one_of(self.shuffle, "shuffle", ["auto", False, True])
-        entries = self._entries(X, sample_weight)
+        workers, entries = Workers.of(self), self._entries(X, sample_weight)
         params |= given(sample_weight=sample_weight, sigma=sigma)
-        candidates = self._fit_candidates(entries, X, y, params)
+        candidates = self._fit_candidates(entries, X, y, params, workers)
         log_prior = self._log_prior(candidates)
         _check_candidates(candidates)
 
         by_order: list[Array] = []
         for steps in self._orders(candidates):
             tasks = [(candidate, steps) for candidate in candidates]
-            terms = self._workers.map(_log_predictive, tasks, "Predicting")
+            terms = workers.map(_log_predictive, tasks, "Predicting")
             for rows, *columns in zip(steps.rows, *terms, strict=True):
                 log_predictive = np.transpose(columns)
                 result = switch_distribution(
                     log_predictive, theta=self.theta, model_prior=np.exp(log_prior)
                 )
                 if not by_order:
-                    self.order_ = np.flatnonzero(candidates[0].final._table_.weights)[rows]
+                    self.order_ = np.flatnonzero(candidates[0].weights)[rows]
                     self._keep_path(log_predictive, result)
                 by_order.append(result.model_weights)
             if _is_settled(np.array(by_order)):
+                break
+            if len(by_order) > 1 and workers.is_out_of_time:
+                message = f"max_time ran out after {len(by_order)} orders, with the choice open."
+                self._stop_notes_.append(message)
+                warnings.warn(message, ConvergenceWarning, stacklevel=3)
                 break
         self._keep_choice(candidates, np.array(by_order), log_prior)
         return self
@@ -191,17 +204,21 @@ class SwitchSelector(GridSelector):
     def _orders(self, candidates: Sequence[Candidate]) -> Iterator[Steps]:
         """Yield batches of orders, up to the cap."""
         first = candidates[0]
-        steps, table = in_order(first.model.weights, len(candidates)), first.final._table_.counted()
-        n_steps, n_given = steps.rows.size, len(first.model.improper_factors)
+        steps, table = (
+            in_order(first.model.weights, len(candidates)),
+            Fitted(first.final).table.counted(),
+        )
+        n_steps, n_given = steps.rows.size, first.model.n_given
         if min(n_steps, first.model.n) <= n_given:
             raise UndefinedCriterionError(
                 f"The switch needs more than {n_given} rows, which only start the predictions, but "
                 f"has {first.model.n:g} sample(s). Weights count repeated rows; pass error bars "
                 "as sigma."
             )
-        if first.final._is_sequence and self.shuffle not in ("auto", False):
+        is_sequence = any(each.model.structure == "sequence" for each in candidates)
+        if is_sequence and self.shuffle not in ("auto", False):
             raise ValueError("Shuffling would destroy the sequence. Use shuffle='auto' or False.")
-        if first.final._is_sequence or not self.shuffle:
+        if is_sequence or not self.shuffle:
             yield steps
             return
         steps, rng = by_value(steps, table), np.random.default_rng(draw_seed(self.random_state))
@@ -226,7 +243,6 @@ class SwitchSelector(GridSelector):
         with np.errstate(divide="ignore", invalid="ignore"):
             scores, errors = np.log(weights), errors / weights
         columns = {
-            "n_parameters": np.array([candidate.model.n_parameters for candidate in candidates]),
             "score": scores,
             "score_error": errors,
             "log_loss": log_loss,
@@ -261,9 +277,7 @@ class SwitchSelector(GridSelector):
 def _check_candidates(candidates: Sequence[Candidate]) -> None:
     """Refuse candidates that cannot predict row by row, or whose predictions do not compare."""
     for candidate in candidates:
-        if not isinstance(candidate.final, BayesEstimator) or not isinstance(
-            candidate.model, Sequential
-        ):
+        if not (candidate.fitted and isinstance(candidate.model, Sequential)):
             raise UndefinedCriterionError(
                 f"The candidate {candidate.name!r} ({type(candidate.final).__name__}) has no "
                 "sequential predictive, which the switch needs. BayesPolyRegressor with normal "
@@ -275,8 +289,9 @@ def _check_candidates(candidates: Sequence[Candidate]) -> None:
 
 def _log_predictive(candidate: Candidate, steps: Steps) -> Array:
     """Return a candidate's terms on the scale of the user's y."""
+    assert isinstance(candidate.model, Sequential)
     try:
-        terms = candidate.model.log_predictive(steps)  # type: ignore[attr-defined]
+        terms = candidate.model.log_predictive(steps)
     except UndefinedCriterionError as error:
         raise UndefinedCriterionError(
             f"The candidate {candidate.name!r} has no sequential predictive. {error}"

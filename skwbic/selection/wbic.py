@@ -6,18 +6,18 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skwbic.criteria.pointwise import Pointwise
 from skwbic.criteria.table import FACTORS, POINTWISE, selection_criterion
 from skwbic.estimators.lifecycle import all_or_nothing
 from skwbic.estimators.validation import count_rows
 from skwbic.exceptions import UndefinedCriterionError
 from skwbic.models.base import Array
 from skwbic.models.checks import one_of
-from skwbic.sampling.run import Goal
 from skwbic.selection.base import GridSelector
 from skwbic.selection.candidate import Candidate
 from skwbic.selection.judging import choose_criterion, score_all
+from skwbic.selection.parallel import Workers
 from skwbic.selection.report import Report, direction_note, lead_note, marked, numbers
+from skwbic.selection.results import score_columns
 from skwbic.selection.routing import given
 
 
@@ -42,6 +42,9 @@ class WBICSelector(GridSelector):
     model_prior : array-like of shape (n_candidates,), default=None
         The candidates' prior weights, in the order of `results_`. None makes them equal,
         except that they fall with the order of a Markov chain and the bins of a histogram.
+    max_time : float, default=None
+        The seconds after which `fit` stops refining, warns, and returns with the errors reached.
+        Every candidate still gets a first estimate. Only then may one seed give two answers.
     n_jobs : int, default=None
         The number of joblib workers. The result does not depend on it.
     verbose : int, default=0
@@ -64,7 +67,8 @@ class WBICSelector(GridSelector):
         Prior x exp(score), normalised.
     results_ : dict
         Columns, ready for `pandas.DataFrame`: "name", "params", "param_*", "n_parameters",
-        "score", "score_error", each criterion by its name, "note", "weight" and "rank".
+        "score", "score_error", "status", each criterion by its name, "note", "weight" and "rank".
+        An extra criterion has its error, in its own units, as "<name>_error".
         Under "looic" or "waic" also "difference_error" and, if sampled, "max_pareto_k".
         An undefined score is -inf, and its note says why.
     estimators_ : list of estimator
@@ -92,6 +96,7 @@ class WBICSelector(GridSelector):
         extra_criteria: Sequence[str] = (),
         average: bool = False,
         model_prior: ArrayLike | None = None,
+        max_time: float | None = None,
         n_jobs: int | None = None,
         verbose: int = 0,
         random_state: Any = None,
@@ -102,6 +107,7 @@ class WBICSelector(GridSelector):
         self.extra_criteria = extra_criteria
         self.average = average
         self.model_prior = model_prior
+        self.max_time = max_time
         self.n_jobs = n_jobs
         self.verbose = verbose
         self.random_state = random_state
@@ -138,9 +144,9 @@ class WBICSelector(GridSelector):
         )
         for name in extras:
             one_of(name, "Each of extra_criteria", FACTORS)
-        entries = self._entries(X, sample_weight)
+        workers, entries = Workers.of(self), self._entries(X, sample_weight)
         params |= given(sample_weight=sample_weight)
-        candidates = self._fit_candidates(entries, X, y, params)
+        candidates = self._fit_candidates(entries, X, y, params, workers)
         log_prior = self._log_prior(candidates)
 
         self.criterion_ = self.criterion
@@ -148,7 +154,7 @@ class WBICSelector(GridSelector):
         if self.criterion == "auto":
             self.criterion_, self._reason_ = choose_criterion(candidates)
         self._criteria_ = list(dict.fromkeys([self.criterion_, *extras]))
-        columns = self._score(candidates, log_prior, count_rows(X))
+        columns = self._score(candidates, log_prior, workers, count_rows(X))
         self._conclude(candidates, columns["score"] + log_prior, columns)
         self._lead_scores_ = columns["score"] + log_prior
         if self.criterion_ in POINTWISE:
@@ -157,27 +163,18 @@ class WBICSelector(GridSelector):
             )
         return self
 
-    def _score(self, candidates: list[Candidate], log_prior: Array, n_rows: int) -> dict[str, Any]:
+    def _score(
+        self, candidates: list[Candidate], log_prior: Array, workers: Workers, n_rows: int
+    ) -> dict[str, Any]:
         """Return the columns of `results_` that come from the criteria."""
-        found = score_all(candidates, self.criterion_, log_prior, self._workers)
-        scores, errors, notes = zip(
-            *((x.value, x.standard_error, x.note) for x in found), strict=True
-        )
-        if np.max(scores + log_prior) == -np.inf:
+        found = score_all(candidates, self.criterion_, log_prior, workers)
+        if np.max([each.value for each in found] + log_prior) == -np.inf:
             raise UndefinedCriterionError(
                 f"No candidate has a defined {self.criterion_} on these {n_rows} sample(s). "
-                + next(filter(None, notes), "")
+                + next((each.note for each in found if each.notes), "")
             )
-        columns = {
-            "n_parameters": np.array([candidate.model.n_parameters for candidate in candidates]),
-            "score": np.array(scores),
-            "score_error": np.array(errors),
-            self.criterion_: FACTORS[self.criterion_] * np.array(scores),
-        }
-        for name in self._criteria_[1:]:
-            found = score_all(candidates, name, log_prior, self._workers)
-            columns[name] = FACTORS[name] * np.array([each.value for each in found])
-        return columns | {"note": [note or "" for note in notes]}
+        extras = {x: score_all(candidates, x, log_prior, workers) for x in self._criteria_[1:]}
+        return score_columns({self.criterion_: found, **extras})
 
     def _report(self) -> Report:
         results, best = self.results_, self.best_index_
@@ -204,15 +201,10 @@ def _pointwise_columns(
     candidates: Sequence[Candidate], name: str, scores: Array, best: int
 ) -> dict[str, Array]:
     """Return the standard error, over rows, of each score's difference from the winner's."""
-
-    def by_row(candidate: Candidate) -> Pointwise:
-        found = candidate.analysis.pointwise(name, Goal(np.inf))  # as far as it was sampled
-        return found._replace(scores=found.scores + candidate.log_jacobian())
-
-    winner, weights = by_row(candidates[best]).scores, candidates[best].model.weights
+    winner, weights = candidates[best].by_row(name).scores, candidates[best].model.weights
     errors, worst = np.full((2, len(candidates)), np.nan)
     for i in np.flatnonzero(scores > -np.inf).tolist():
-        found = by_row(candidates[i])
+        found = candidates[i].by_row(name)
         differences = found.scores - winner
         errors[i] = np.sqrt(
             weights @ np.square(differences - np.average(differences, weights=weights))

@@ -25,7 +25,9 @@ ORDERED = {
 
 @parametrize_with_checks(
     [FirstColumnHistogram(), FirstColumnChain(n_symbols=200)],
-    expected_failed_checks=lambda estimator: ORDERED if estimator._is_sequence else {},
+    expected_failed_checks=lambda estimator: (
+        ORDERED if isinstance(estimator, BayesMarkovChain) else {}
+    ),
 )
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
