@@ -11,7 +11,7 @@ from sklearn.base import clone
 
 from skwbic.estimators.black_box import BlackBoxEstimator
 from skwbic.estimators.lifecycle import all_or_nothing
-from skwbic.estimators.validation import read_features, read_table, read_target
+from skwbic.estimators.validation import mean_over_rows, read_features, read_table, read_target
 from skwbic.models.base import Array
 from skwbic.models.custom import CustomModel
 from skwbic.models.rows import blocks
@@ -129,8 +129,7 @@ class BayesCustomEstimator(BlackBoxEstimator, ABC):
         self, X: ArrayLike, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
     ) -> float:
         """Return the mean log posterior predictive density of the rows."""
-        weights = None if sample_weight is None else np.asarray(sample_weight)
-        return float(np.average(self.score_samples(X, y), weights=weights))
+        return mean_over_rows(self.score_samples(X, y), sample_weight)
 
     def _read_y(self, y: ArrayLike | None) -> Array | None:
         return None if y is None else read_target(self, y, multi_output=True)

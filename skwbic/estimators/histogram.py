@@ -11,7 +11,7 @@ from skwbic.estimators.base import BayesEstimator
 from skwbic.estimators.columns import is_series, read_column
 from skwbic.estimators.lifecycle import all_or_nothing, draw_seed
 from skwbic.estimators.one_column import OneColumnMixin
-from skwbic.estimators.validation import read_features, read_table
+from skwbic.estimators.validation import mean_over_rows, read_features, read_table
 from skwbic.models.base import Array
 from skwbic.models.checks import positive, whole
 from skwbic.models.dirichlet import MAX_OUTCOMES
@@ -129,8 +129,7 @@ class BayesHistogram(OneColumnMixin, DensityMixin, BayesEstimator):
 
     def score(self, X: ArrayLike, y: None = None, sample_weight: Any = None) -> float:
         """Return the mean of `score_samples`."""
-        rows = read_table(self._read_new(X), None, sample_weight).counted()
-        return float(np.average(self._model.log_density(rows.X[:, 0]), weights=rows.weights))
+        return mean_over_rows(self.score_samples(X), sample_weight)
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> Array:
         """Return draws from the posterior predictive density, in shape (n_samples, 1)."""

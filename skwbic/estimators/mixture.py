@@ -10,7 +10,7 @@ from sklearn.base import DensityMixin
 from skwbic import priors
 from skwbic.estimators.base import BayesEstimator
 from skwbic.estimators.lifecycle import all_or_nothing, draw_seed
-from skwbic.estimators.validation import read_features, read_per_row, read_table
+from skwbic.estimators.validation import mean_over_rows, read_features, read_table
 from skwbic.models.base import Array
 from skwbic.models.checks import one_of, whole
 from skwbic.models.mixture import NormalMixture
@@ -156,10 +156,7 @@ class BayesNormalMixture(DensityMixin, BayesEstimator):
 
     def score(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
         """Return the mean of `score_samples`, weighted by `sample_weight`."""
-        scores = self.score_samples(X)
-        weights = 1.0 if sample_weight is None else sample_weight
-        weights = read_per_row(weights, len(scores), "sample_weight", allow_zero=True)
-        return float(np.average(scores, weights=weights))
+        return mean_over_rows(self.score_samples(X), sample_weight)
 
     def bic(self, X: ArrayLike) -> float:
         """Return BIC on X at the maximum-likelihood fit, as `GaussianMixture` does.

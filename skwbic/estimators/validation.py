@@ -210,3 +210,9 @@ def read_table(
 def feature_names(estimator: Any) -> list[str]:
     """Return the names of the columns that `read_features` gives a fitted estimator."""
     return estimator._schema_.dummy_names
+
+
+def mean_over_rows(scores: Array, sample_weight: ArrayLike | None) -> float:
+    """Return the weighted mean of log densities, of which those of no weight may be -inf."""
+    weights = read_weights(sample_weight, len(scores))
+    return float(np.average(scores[weights > 0], weights=weights[weights > 0]))

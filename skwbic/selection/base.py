@@ -19,7 +19,7 @@ from sklearn.utils.validation import check_is_fitted
 from skwbic.estimators.fitted import Fitted
 from skwbic.estimators.lifecycle import LazyAttributesMixin, draw_seed
 from skwbic.estimators.regression import r_squared
-from skwbic.estimators.validation import ROW_DATA, as_numbers, read_table
+from skwbic.estimators.validation import ROW_DATA, as_numbers, mean_over_rows, read_table
 from skwbic.models.base import Array
 from skwbic.models.checks import log_model_prior
 from skwbic.selection.averaging import Committee, call
@@ -197,8 +197,7 @@ class BaseSelector(LazyAttributesMixin, MetaEstimatorMixin, BaseEstimator):
             return accuracy_score(y, self.predict(X), sample_weight=sample_weight)
         if is_regressor(self):
             return r_squared(self, y, self.predict(X, **row_data), sample_weight)
-        weights = None if sample_weight is None else np.asarray(sample_weight, dtype=float)
-        return float(np.average(self.score_samples(X, y), weights=weights))
+        return mean_over_rows(self.score_samples(X, y), sample_weight)
 
 
 class GridSelector(BaseSelector):

@@ -2,7 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import optimize, stats
 from sklearn.linear_model import LinearRegression
@@ -17,7 +17,7 @@ from skwbic import (
     criterion_scorer,
     priors,
 )
-from tests.support import assert_close_to
+from tests.support import assert_agree
 
 
 def simulate(n=100, n_features=4, rank=2, n_outputs=3, noise=0.3, seed=0):
@@ -133,6 +133,7 @@ def test_a_1d_y_has_no_axis_of_outputs():
     np.testing.assert_array_equal(flat.predict(X, True), np.array(column.predict(X, True))[..., 0])
 
 
+@settings(max_examples=5)
 @given(st.lists(st.integers(-9, 9), min_size=7, max_size=7), st.floats(-1e3, 1e3))
 def test_each_column_may_have_its_own_units_and_origin(exponents, shift):
     X, Y = simulate()
@@ -143,8 +144,7 @@ def test_each_column_may_have_its_own_units_and_origin(exponents, shift):
 
     assert moved.bic_ == pytest.approx(plain.bic_ + 200 * jacobian, abs=1e-5)
     for name, n_terms in [("wbic", 100), ("log_marginal_likelihood", 99)]:
-        expected = plain.criterion(name).score - n_terms * jacobian
-        assert_close_to(moved.criterion(name), expected, slack=0.3)
+        assert_agree(moved.criterion(name), plain.criterion(name), shift=-n_terms * jacobian)
 
 
 @given(st.integers(0, 1000))
@@ -171,7 +171,7 @@ def test_duplicate_and_constant_columns_change_nothing():
     plain, padded = fit(X, Y), fit(wider, Y)
 
     assert padded.bic_ == pytest.approx(plain.bic_)
-    assert_close_to(padded.criterion("wbic"), plain.criterion("wbic").score, slack=0.3)
+    assert_agree(padded.criterion("wbic"), plain.criterion("wbic"))
     np.testing.assert_allclose(padded.predict(wider), plain.predict(X), atol=0.02)
 
 

@@ -168,7 +168,8 @@ def test_identical_named_candidates_share_the_weight(cars):
     search = WBICSelector(twins).fit(*cars)
 
     assert search.model_weights_ == pytest.approx([0.5, 0.5], abs=0.1)
-    assert search.best_params_["name"] in "ab"
+    assert search.best_params_["name"] == "ab"[search.results_["score"].argmax()]
+    assert np.ptp(search.results_["score"]) > 0
     assert "close" in search.summary()
 
 
