@@ -14,8 +14,8 @@ class BlackBoxEstimator(BayesEstimator):
 
     @property
     def params_(self) -> dict[str, Any]:
-        """The posterior mean of each parameter."""
-        return self._by_name(self._analysis.posterior.mean(axis=0))
+        """The posterior mean of each parameter, about one copy of the mode if it has several."""
+        return self._by_name(self._model.one_copy(self._analysis.posterior).mean(axis=0))
 
     @property
     def max_likelihood_params_(self) -> dict[str, Any]:

@@ -15,7 +15,6 @@ from skwbic.estimators.validation import (
     read_table,
     read_target,
 )
-from skwbic.exceptions import UndefinedCriterionError
 from skwbic.models.base import Array
 from skwbic.models.checks import one_of, positive, whole
 from skwbic.models.least_squares import LeastSquares
@@ -26,7 +25,7 @@ from skwbic.models.predictive import Predictive
 from skwbic.models.robust_linear import RobustLinearModel
 from skwbic.sampling.collapsed import CollapsedSampler
 from skwbic.sampling.exact import ExactSampler
-from skwbic.sampling.laplace import LaplaceSampler
+from skwbic.sampling.robust import RobustSampler
 
 OTHER_PRIORS = (
     priors.GPrior,
@@ -199,19 +198,15 @@ class BayesPolyRegressor(BayesRegressor):
         robust = RobustLinearModel(
             fit, prior, known, noise, degree=self.degree, interaction_only=self.interaction_only
         )
-        return self._keep(table, robust, LaplaceSampler(robust, settings, robust.n_distinct))
+        return self._keep(table, robust, RobustSampler(robust, settings))
 
     def _mean_curve(self) -> tuple[LinearModel, Array]:
         """Return the posterior mean of the coordinates, with the model that interprets them."""
         model = self._model
         if isinstance(model, LinearModel):
             return model, model.mean_coordinates
-        try:
-            model.check_posterior(1.0)
-        except UndefinedCriterionError:
-            # Too few rows to tell the noise are too few to tell an outlier.
-            return model.normal, model.normal.mean_coordinates
-        return model.normal, model.coordinates(cast(LaplaceSampler, self._analysis.sampler).sketch)
+        model.check_posterior(1.0)
+        return model.normal, cast(RobustSampler, self._analysis.sampler).mean_coordinates
 
     @property
     def coef_(self) -> Array:

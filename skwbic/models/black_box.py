@@ -8,13 +8,20 @@ import numpy as np
 
 from skwbic.exceptions import UndefinedCriterionError
 from skwbic.models.base import Array, Maximum, SampledModel
+from skwbic.models.climb import Peaks, Quadratic, climb, polish
 from skwbic.models.coordinates import Coordinates
-from skwbic.models.maximise import Peaks, Quadratic, climb, polish, search
+from skwbic.models.maximise import SAME_HEIGHT, search
 from skwbic.models.noise import Noise
-from skwbic.models.symmetry import mirror_images
+from skwbic.models.symmetry import Swaps, fold, holds, likely_swaps, mirror_images, nearest_copy
 
 MAX_PARAMETERS = 100
 MAX_MODES = 400
+MAX_COPIES = 8
+"""More equal peaks than this, which no swap explains, are taken for a ridge."""
+VALLEY = 5.0
+"""The nats by which log L must dip between two equal peaks for them to be separate copies."""
+SYMMETRY_DRAWS, SYMMETRY_ROWS = 8, 512
+"""The posterior draws and the rows on which a symmetry must hold before draws are relabelled."""
 PILOT_DRAWS = 512
 """The draws from the prior that set the coordinates."""
 TETHER = Noise(1.0)
@@ -41,6 +48,8 @@ class BlackBoxModel(SampledModel):
     """
 
     space: Coordinates
+    n_rows: int
+    """The distinct rows."""
     trusts_prior = True
     """Whether `log_prior` is known to be the normalised density of `sample_prior`."""
 
@@ -71,7 +80,14 @@ class BlackBoxModel(SampledModel):
         peaks, landscape = self._untethered, Likelihood(self, is_tethered=False)
         with np.errstate(all="ignore"):
             coords = polish(landscape, peaks.coords[0], peaks.curvatures[0])
-        return coords, None if self._searched[1] and peaks.arrived[0] else MISSED
+            # Of equal copies, the likeliest under the prior; then positive, ascending values.
+            least = self.log_likelihood(coords[None]) - 1e-9
+            copies = np.vstack([self.space.from_values(self._images(coords, peaks)), peaks.coords])
+            copies = np.vstack([coords, copies[self._height(copies) > least]])
+            values = self.space.to_values(copies)
+            log_prior = np.round(self.log_prior(copies) - self.space.log_jacobian(copies), 6)
+        first = np.lexsort([*values.T[::-1], (values < 0).sum(axis=1), -log_prior])[0]
+        return copies[first], None if self._searched[1] and peaks.arrived[0] else MISSED
 
     def modes(self, starts: Array) -> tuple[Peaks, bool]:
         """Return the posterior's peaks, roughly, and whether they were few enough to list.
@@ -79,20 +95,61 @@ class BlackBoxModel(SampledModel):
         They are those of the search, those near `starts` or near the best fits (which the tail
         of a prior may reach), and the mirror images of the highest.
         """
-        space, landscape = self.space, Likelihood(self)
-
-        def height(values: Array) -> Array:
-            coords = space.from_values(values)
-            return np.where(
-                np.isfinite(self.log_prior(coords)), self.log_likelihood(coords), np.nan
-            )
-
+        landscape = Likelihood(self)
         with np.errstate(all="ignore"):
             starts = np.vstack([starts, self._untethered.coords])
             peaks = self._searched[0].join(climb(landscape, starts)).distinct(MAX_MODES)
-            images = mirror_images(space.to_values(peaks.coords), height, MAX_MODES)
-            peaks = peaks.join(climb(landscape, space.from_values(images[:MAX_MODES])))
+            images = self._images(peaks.coords[0], peaks)
+            peaks = peaks.join(climb(landscape, self.space.from_values(images[:MAX_MODES])))
             return peaks.distinct(MAX_MODES), len(images) <= MAX_MODES
+
+    def one_copy(self, draws: Array) -> Array:
+        """Return posterior `draws` about one copy of the mode, that of `best_fit`.
+
+        Where terms swap, signs flip or angles turn, each draw is relabelled. Draws about any
+        other copy are left out.
+        """
+        space, n_dim, peaks = self.space, self.n_dim, self._untethered
+        best, rows = self.best_fit[0], slice(None, None, 1 + len(self.weights) // SYMMETRY_ROWS)
+        reference, tried = space.to_values(best), draws[:SYMMETRY_DRAWS]
+
+        def log_densities(values: Array) -> Array:
+            # The columns after those of the coordinates are copied from any draw.
+            rest = np.tile(draws[0, n_dim:], (len(values), 1))
+            return self.pointwise_log_likelihood(np.hstack([values, rest]), rows)
+
+        with np.errstate(all="ignore"):
+            swaps, points = self._swaps(best, peaks), tried[:, :n_dim]
+            swaps = swaps.take(holds(log_densities, points, swaps.of(points)))
+            periods, turn = np.zeros(n_dim), np.eye(n_dim)
+            for trial in np.nan_to_num(space.extent, posinf=0), np.full(n_dim, 2 * np.pi):
+                repeats = holds(log_densities, points, points[:, None] + trial * turn)
+                varies = ~holds(log_densities, points, points[:, None] + trial * turn / np.e)
+                periods = np.where(repeats & varies, trial, periods)
+            folded = fold(draws[:, :n_dim], reference, swaps, periods)
+
+            equal = peaks.coords[peaks.heights > peaks.heights[0] - SAME_HEIGHT]
+            copies = fold(np.vstack([folded, space.to_values(equal)]), reference, swaps, periods)
+            copies = copies[len(folded) :]
+            dips = peaks.heights[0] - self._height(space.from_values((copies + reference) / 2))
+        nearest = nearest_copy(folded, np.vstack([reference, copies[dips > VALLEY]]), periods)
+        kept = (nearest == 0) | (len(equal) > MAX_COPIES) | (np.mean(nearest == 0) < 0.02)
+        return np.hstack([folded, draws[:, n_dim:]])[kept]
+
+    def _height(self, coords: Array) -> Array:
+        return np.where(np.isfinite(self.log_prior(coords)), self.log_likelihood(coords), np.nan)
+
+    def _swaps(self, top: Array, peaks: Peaks) -> Swaps:
+        """Return the swaps that keep `top` as high as it is, and within the prior's support."""
+        values = self.space.to_values(np.vstack([top, peaks.coords]))
+        swaps = likely_swaps(values)
+        images = swaps.of(values[0])
+        coords = self.space.from_values(images)
+        heights = np.where(self.space.covers(images), self._height(coords), np.nan)
+        return swaps.take(np.r_[0, np.flatnonzero(np.abs(heights - heights[0]) < 0.1)])
+
+    def _images(self, top: Array, peaks: Peaks) -> Array:
+        return mirror_images(self.space.to_values(top), self._swaps(top, peaks), MAX_MODES)
 
     def onto_ridges(self, points: Array, heights: Array) -> Array:
         """Move `points` up to the `heights` across a ridge, hardly along it; drop any that fail."""
@@ -130,6 +187,10 @@ class Likelihood(NamedTuple):
     @property
     def space(self) -> Coordinates:
         return self.model.space
+
+    @property
+    def n_rows(self) -> int:
+        return self.model.n_rows
 
     def height(self, coords: Array) -> Array:
         heights = self.model.log_likelihood(coords)

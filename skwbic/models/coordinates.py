@@ -16,6 +16,8 @@ class Coordinates:
     ----------
     centre, width, low, high : ndarray of shape (parameters,)
         The prior's median, spread and support, in coordinates.
+    extent : ndarray of shape (parameters,)
+        The length of the support, in the parameters' own units.
     """
 
     def __init__(self, draws: Array, keeps_sign: Array, bounds: Array | None = None) -> None:
@@ -27,6 +29,11 @@ class Coordinates:
         if bounds is None:
             bounds = np.outer([-np.inf, np.inf], np.ones(len(median)))
         self.low, self.high = np.sort(self.from_values(bounds), axis=0)
+        self.extent = bounds[1] - bounds[0]
+
+    def covers(self, values: Array) -> Array:
+        """Return whether each row of `values` has coordinates: no logarithm is of a wrong sign."""
+        return np.all((values / self.unit > 0) | ~self.is_log, axis=1)
 
     def to_values(self, coords: Array) -> Array:
         """Return the parameters at `coords`."""

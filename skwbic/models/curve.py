@@ -10,17 +10,19 @@ from scipy.special import digamma, gammaln, zeta
 from skwbic.exceptions import UndefinedCriterionError
 from skwbic.models.base import JEFFREYS_NOISE, Array, Evaluation
 from skwbic.models.black_box import PILOT_DRAWS, BlackBoxModel, check_size
+from skwbic.models.climb import Quadratic
 from skwbic.models.coordinates import Coordinates
 from skwbic.models.curve_function import CurveFunction
 from skwbic.models.independent_prior import IndependentPrior
 from skwbic.models.least_squares import rss_floor
-from skwbic.models.maximise import Quadratic
 from skwbic.models.noise import Noise
 from skwbic.models.predictive import StudentMixture
 from skwbic.models.rows import blocks, merge_repeats
 
 RANK_TOLERANCE = 1e-8
 """Singular values of a Jacobian below this share of the largest are differencing error."""
+COLLAPSED = 1e-12
+"""A best s² below this share of the variance of y has shrunk onto tied rows."""
 
 
 class CurveModel(BlackBoxModel):
@@ -49,7 +51,7 @@ class CurveModel(BlackBoxModel):
         self.X, self.y, self.weights = X, y, weights
         self.sigma = np.ones(len(y)) if sigma is None else sigma
         table, self._counts = merge_repeats(np.column_stack([X, y, self.sigma]), weights)
-        self._X, self._y, self._sigma = table[:, :-2], table[:, -2].copy(), table[:, -1].copy()
+        self._y, self._sigma, self.n_rows = table[:, -2].copy(), table[:, -1].copy(), len(table)
         self._precisions = self._counts / self._sigma**2
         self._log_constant = self.n * noise.log_constant - self._counts @ np.log(self._sigma)
 
@@ -63,7 +65,7 @@ class CurveModel(BlackBoxModel):
         pilot = self._draw_values(PILOT_DRAWS, np.random.default_rng(0))
         bounds = np.column_stack([prior.bounds, [0, np.inf]])[:, : self.n_dim]
         self.space = Coordinates(pilot, (bounds[0] >= 0) | (bounds[1] <= 0), bounds)
-        self.curve = CurveFunction(func, prior.names, self._X, pilot[:, : self.n_curve])
+        self.curve = CurveFunction(func, prior.names, table[:, :-2], pilot[:, : self.n_curve])
 
     def sample_prior(self, size: int, rng: np.random.Generator) -> Array:
         return self.space.from_values(self._draw_values(size, rng))
@@ -154,16 +156,25 @@ class CurveModel(BlackBoxModel):
                 f"A curve of {rank} free parameters interpolates too many of the {len(self._y)} "
                 "distinct rows to estimate the noise. Give noise_variance, or use fewer parameters."
             )
+        self._check_ties()
         return rank + (self.variance is None)
 
     def check_posterior(self, beta: float) -> None:
         # At beta = 1 the floor on the residuals keeps predictions possible.
+        self._check_ties()
         if beta > 1:
             self.check_evidence()
 
     def check_evidence(self) -> None:
         if self.variance is None and self._has_no_residual(self.n_curve):
             self.count_parameters()
+        self._check_ties()
+
+    def _check_ties(self) -> None:
+        if self._samples_noise and (reason := self.noise.ties(self._y, self._counts)):
+            variance = self.space.to_values(self.best_fit[0])[-1]
+            if variance < COLLAPSED * np.var(self._y):
+                raise UndefinedCriterionError(reason)
 
     def _has_no_residual(self, rank: int) -> bool:
         """Whether passing through `rank` rows lets L grow without bound as s² shrinks."""
@@ -195,7 +206,7 @@ class CurveModel(BlackBoxModel):
         return slopes
 
     def _fitted(self, values: Array) -> Array:
-        return self.curve(self._X, values[:, : self.n_curve])
+        return self.curve.fitted(values[:, : self.n_curve])
 
     def _rss(self, residuals: Array) -> Array:
         return np.square(residuals) @ self._precisions + self._floor

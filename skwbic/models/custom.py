@@ -9,9 +9,10 @@ from scipy.stats import zscore
 from skwbic.models.base import Array
 from skwbic.models.black_box import PILOT_DRAWS, BlackBoxModel, check_size
 from skwbic.models.checks import one_of
+from skwbic.models.climb import Quadratic
 from skwbic.models.coordinates import Coordinates
-from skwbic.models.maximise import Quadratic
 from skwbic.models.rows import blocks, merge_repeats
+from skwbic.models.symmetry import holds
 
 PROBE_DRAWS = 7
 
@@ -38,7 +39,7 @@ class CustomModel(BlackBoxModel):
         kinds = [None, "density", "counts", "labels"]
         self.likelihood_kind = one_of(definition.likelihood_kind, "likelihood_kind", kinds)
         table, self._counts = merge_repeats(X if y is None else np.column_stack([X, y]), weights)
-        self._X = table[:, : X.shape[1]]
+        self._X, self.n_rows = table[:, : X.shape[1]], len(table)
         self._y = None if y is None else table[:, X.shape[1] :].reshape(-1, *y.shape[1:])
 
         named = self._draw_named(PILOT_DRAWS, np.random.default_rng(0))
@@ -46,8 +47,10 @@ class CustomModel(BlackBoxModel):
         self.n_dim = self.n_parameters = sum(draws[0].size for draws in named.values())
         check_size(self.n_dim)
         pilot = np.column_stack(list(named.values()))
+        self._bounds = np.outer([-np.inf, np.inf], np.ones(self.n_dim))
         self._check_definition(pilot)
-        self.space = Coordinates(pilot, self._keeps_sign(pilot))
+        self._bounds = self._turns(pilot)
+        self.space = Coordinates(pilot, self._keeps_sign(pilot), self._bounds)
 
     def sample_prior(self, size: int, rng: np.random.Generator) -> Array:
         named = self._draw_named(size, rng)
@@ -124,7 +127,8 @@ class CustomModel(BlackBoxModel):
                 f"parameters; got shape {found.shape}. Sum a vector's terms with "
                 ".sum(axis=1, keepdims=True)."
             )
-        return found.ravel()
+        is_inside = np.all((values >= self._bounds[0]) & (values <= self._bounds[1]), axis=1)
+        return np.where(is_inside, found.ravel(), -np.inf)
 
     def _columns(self, values: Array) -> dict[str, Array]:
         ends = np.cumsum([shape[0] if shape else 1 for shape in self._shapes.values()])
@@ -140,6 +144,16 @@ class CustomModel(BlackBoxModel):
                 "shape (size,) for a number or (size, k) for a vector."
             )
         return {name: np.asarray(draws, dtype=float) for name, draws in named.items()}
+
+    def _turns(self, pilot: Array) -> Array:
+        """Return bounds that confine each angle, whose density repeats for ever, to one turn."""
+        points, turns = pilot[:PROBE_DRAWS], 2 * np.pi * np.eye(self.n_dim)
+        is_angle = holds(self._log_prior, points, points[:, None] + turns)
+        is_angle &= ~holds(self._log_prior, points, points[:, None] + turns / np.e)
+        middle = np.pi * np.round((pilot.min(axis=0) + pilot.max(axis=0)) / 2 / np.pi)
+        is_within = np.all(np.abs(pilot - middle) <= np.pi, axis=0)
+        middle = np.where(is_within, middle, np.median(pilot, axis=0))
+        return np.where(is_angle, middle + np.array([[-np.pi], [np.pi]]), self._bounds)
 
     def _keeps_sign(self, pilot: Array) -> Array:
         """Return whether the prior confines each parameter to one side of zero."""
@@ -163,19 +177,16 @@ class CustomModel(BlackBoxModel):
                 "The draws of sample_prior obey an equation, as shares that sum to 1 do, so they "
                 "have no density. Give only the free parameters: k - 1 of k shares."
             )
-        rows = np.linspace(0, len(self._X) - 1, min(len(self._X), 40)).astype(int)
-        X, y, values = (
-            self._X[rows],
-            None if self._y is None else self._y[rows],
-            pilot[:PROBE_DRAWS],
-        )
-        whole, half = self.log_densities(X, y, values), len(X) // 2
-        alone = [
-            self.log_densities(X[half:], y if y is None else y[half:], v[None]) for v in values
-        ]
-        if not np.allclose(np.vstack(alone), whole[:, half:], rtol=1e-4):
-            raise ValueError(
-                "log_likelihood must treat each row and each set of parameters on its own, but a "
-                "value changed with the others. Put anything that a row needs, such as the "
-                "observation before it, in a column of X."
-            )
+        values, y = pilot[:PROBE_DRAWS], self._y
+        whole = self.log_densities(self._X, y, values)
+        probed = np.linspace(0, self.n_rows - 1, min(self.n_rows, 40)).astype(int)
+        # The parts lack the ends and the neighbours that their rows have in the whole.
+        for rows in filter(len, [*np.array_split(probed, 2), probed[::-2]]):
+            part = self._X[rows], None if y is None else y[rows]
+            alone = np.vstack([self.log_densities(*part, one[None]) for one in values])
+            if not np.allclose(alone, whole[:, rows], rtol=1e-4):
+                raise ValueError(
+                    "log_likelihood must treat each row and each set of parameters on its own, "
+                    "but a value changed with the others. Put anything that a row needs, such as "
+                    "the observation before it, in a column of X."
+                )

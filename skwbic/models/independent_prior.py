@@ -35,6 +35,22 @@ class IndependentPrior:
         return np.sum([part.logpdf(values[:, i]) for i, part in enumerate(self._parts)], axis=0)
 
 
+class OneTurn:
+    """Von Mises's distribution on the turn about `loc`.
+
+    SciPy's has a density that repeats for ever, and draws that it wraps to the turn about 0.
+    """
+
+    def __init__(self, kappa: float, loc: float = 0.0, scale: float = 1.0) -> None:
+        self.kappa, self.loc, self.scale = kappa, loc, scale
+        line = stats.vonmises_line(kappa, loc, scale)
+        self.support, self.logpdf = line.support, line.logpdf
+
+    def rvs(self, size: int, random_state: np.random.Generator) -> Array:
+        """Return draws."""
+        return self.loc + self.scale * random_state.vonmises(0.0, self.kappa, size)
+
+
 def refrozen(distribution: Any, argument: str, value: Any) -> Any:
     """Return a frozen distribution with one of its arguments changed."""
     names = [*(distribution.dist.shapes or "").replace(",", " ").split(), "loc", "scale"]
@@ -56,4 +72,6 @@ def _checked(name: str, distribution: Any) -> Any:
             f"prior[{name!r}] must describe one number, with valid arguments and a positive "
             f"scale; got {distribution.dist.name} of {distribution.args or distribution.kwds}."
         )
+    if distribution.dist.name in ("vonmises", "vonmises_line"):
+        return OneTurn(*distribution.args, **distribution.kwds)
     return deepcopy(distribution)

@@ -58,6 +58,19 @@ class Noise(NamedTuple):
         """Return the log density of each residual, where `scale` is s x sigma."""
         return self.log_constant - np.log(scale) - self.loss(residuals / scale)
 
+    def ties(self, y: Array, weights: Array, *, at_zero: bool = False) -> str | None:
+        """Say why s² has no estimate, if a constant (0, if `at_zero`) fits enough of y exactly."""
+        values, index = np.unique(y, return_inverse=True)
+        shares = np.bincount(index, weights) / weights.sum() * ((values == 0) | (not at_zero))
+        share, value = shares.max(), values[shares.argmax()]
+        if len(values) == 1 or self.is_normal or share < self.df / (self.df + 1):
+            return None
+        return (
+            f"{share:.0%} of y is exactly {value:g}, so Student-t noise with df={self.df:g} "
+            "shrinks to nothing and calls all the other rows outliers. Model the ties apart, set "
+            f"noise_variance, or use a df above {share / (1 - share):.3g}."
+        )
+
 
 def read_noise(noise: Any, df: Any) -> Noise:
     """Return the noise that an estimator's `noise` and `df` describe."""

@@ -1,18 +1,22 @@
 """The linear model with Student-t noise, under any of the regression priors."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag, qr
 from scipy.special import gammaln
 
 from skwbic import priors
 from skwbic.exceptions import UndefinedCriterionError
 from skwbic.models.base import Array, Evaluation, Gaussian, Maximum, SampledModel
+from skwbic.models.climb import distinct
 from skwbic.models.families import Residuals
 from skwbic.models.least_squares import LeastSquares
 from skwbic.models.likelihood import LinearLikelihood, check_size, design_of
 from skwbic.models.linear import LinearModel
+from skwbic.models.linear_priors import ReducedPrior
 from skwbic.models.newton import Iterate, ascend, laplace_fit, log_density_of, summit
 from skwbic.models.noise import Noise
 from skwbic.models.predictive import Predictive, StudentMixture
@@ -22,6 +26,15 @@ from skwbic.models.strata import Empirical, stratify
 
 NEGLIGIBLE = 9.0
 """The nats by which a mode may trail the chief one and still be visited."""
+PIVOTAL = 0.9
+"""The share of the information along a direction above which far rows make a spike there."""
+
+
+class Pivots(NamedTuple):
+    """Orthonormal `axes`, one a row, and the places along them where the fit meets far rows."""
+
+    axes: Array
+    places: Array
 
 
 class Frame(NamedTuple):
@@ -37,6 +50,44 @@ class Frame(NamedTuple):
     likelihood: LinearLikelihood
     starts: Array
     """Points near the local maxima of L, one a row."""
+    pivots: Pivots
+
+
+def _pivots(design: Array, residuals: Array, weights: Array) -> Pivots:
+    """Find the directions that these far rows all but settle."""
+    root = np.sqrt(weights)
+    axes = qr(design * root, mode="economic", pivoting=True)[0].T if design.size else design.T
+    axes = axes[np.square(axes @ design) @ weights > PIVOTAL]
+    places = np.linalg.lstsq((axes @ design * root).T, -residuals * root, rcond=None)[0]
+    return Pivots(axes, places)
+
+
+def _drawn_in(fit: LeastSquares, reach: float) -> Array:
+    """Return X with no value beyond its column's outer deciles by `reach` times their distance."""
+    order = np.argsort(fit.X, axis=0)
+    ordered, shares = np.take_along_axis(fit.X, order, axis=0), fit.weights[order] / fit.n
+    low, high = (
+        np.take_along_axis(values, (side.cumsum(axis=0) < 0.1 + 1e-9).sum(axis=0)[None], axis=0)
+        for values, side in [(ordered, shares), (ordered[::-1], shares[::-1])]
+    )
+    margin = np.where(high > low, reach * (high - low), np.inf)
+    return fit.X.clip(low - margin, high + margin)
+
+
+def _on_the_bulk(reduced: ReducedPrior, fit: LeastSquares, near: Array) -> ReducedPrior:
+    """Rebuild Zellner's prior on the rows `near`, so that far values of X cannot narrow it."""
+    first = reduced.n_flat
+    precisions = fit.weights / np.square(fit.sigma)
+    design = design_of(fit.basis, near, reduced.to_basis[:, first:])
+    design -= first * np.average(design, axis=1, weights=precisions)[:, None]
+    axes, singular, _ = np.linalg.svd(design * np.sqrt(precisions), full_matrices=False)
+    turn = block_diag(np.eye(first), axes)
+    return replace(
+        reduced,
+        projection=reduced.projection @ turn,
+        to_basis=reduced.to_basis @ turn,
+        variances=np.maximum(singular, fit.basis.tolerance) ** -2.0,
+    )
 
 
 class RobustLinearModel(SampledModel):
@@ -72,6 +123,12 @@ class RobustLinearModel(SampledModel):
         self.normal = normal = LinearModel(merged, prior, noise_variance)
         self.basis, self.n_distinct = normal.basis, len(counts)
         self.n_parameters, self.improper_factors = normal.n_parameters, normal.improper_factors
+        near = _drawn_in(merged, noise.df)
+        self._is_far = np.any(near != merged.X, axis=1) & (
+            merged.rank > self.normal.basis.intercept
+        )
+        if isinstance(prior, priors.ZellnerSiow) and self._is_far.any():
+            normal.reduced = _on_the_bulk(normal.reduced, merged, near)
         reduced = normal.reduced
         self._width = reduced.to_basis.shape[1]
         self.n_dim = self._width + (noise_variance is None)
@@ -79,6 +136,8 @@ class RobustLinearModel(SampledModel):
             raise ValueError("With no term and a known noise_variance there is nothing to fit.")
         self._variances = np.ones(self._width - reduced.n_flat)
         self._variances[: merged.rank - reduced.n_flat] = reduced.variances
+        self._modes: dict[float, list[Gaussian]] = {}
+        self._ties = noise.ties(merged.y, counts, at_zero=not self.basis.intercept)
         self._log_constant = -float(counts @ np.log(merged.sigma))
 
     def _residuals(self, fit: LeastSquares, coordinates: Array, rows: slice) -> Array:
@@ -108,12 +167,21 @@ class RobustLinearModel(SampledModel):
             # Where such a prior outweighs the data, a coordinate does not spread with s.
             powers[reduced.n_flat :] = self._variances > variances[0]
             powers[fit.rank :] = 0.0
+        # Seen in u, a mode far from the centre would be a thin, curved ridge.
+        powers[np.square(np.ptp(shifts, axis=0)) > fit.n * variances.min()] = 0.0
         offset = -self._residuals(fit, centre[None], every)[0]
+        pivots = _pivots(design[:, self._is_far], offset[self._is_far], fit.weights[self._is_far])
+        powers *= not len(pivots.places)
         family = Residuals(self.noise, floor)
         likelihood = LinearLikelihood(family, design, offset, np.zeros(len(offset)), fit.weights)
         spreads = np.sqrt(variances)[:, None] ** powers
         starts = np.column_stack([(shifts - shifts[0]) / spreads, np.log(variances)])
-        return Frame(centre, powers, likelihood, starts[:, : self.n_dim])
+        return Frame(centre, powers, likelihood, starts[:, : self.n_dim], pivots)
+
+    @property
+    def pivots(self) -> Pivots:
+        """Where the posterior has a spike. If it has any, no coordinate spreads with s."""
+        return self._frame.pivots
 
     def _unpack(self, theta: Array) -> tuple[Array, Array, Array]:
         """Return the shifts from the centre, log s², and the factor between u and the shifts."""
@@ -186,7 +254,11 @@ class RobustLinearModel(SampledModel):
 
     def modes(self, beta: float) -> list[Gaussian]:
         """Return normal approximations at the modes of prior x L**beta, the heaviest first."""
+        if beta not in self._modes:
+            self._modes[beta] = self._find_modes(beta)
+        return self._modes[beta]
 
+    def _find_modes(self, beta: float) -> list[Gaussian]:
         def curvature(point: Array) -> Array:
             return beta * self._curvature(point) + np.diag(self._prior_precisions(point))
 
@@ -195,11 +267,13 @@ class RobustLinearModel(SampledModel):
 
         objective = log_density_of(self, beta)
         found = [summit(ascend(objective, curvature, start)) for start in self._frame.starts]
-        kept: list[Iterate] = []
-        for mode in sorted(found, key=log_mass, reverse=True):
-            gaps = [np.linalg.solve(other.scale, mode.point - other.point) for other in kept]
-            if all(gap @ gap > 1 for gap in gaps):
-                kept.append(mode)
+
+        def distances(mode: int, others: Array) -> Array:
+            offsets = points[others] - points[mode]
+            return np.square(np.linalg.solve(found[mode].scale, offsets.T)).sum(axis=0)
+
+        points, masses = np.array([mode.point for mode in found]), np.array([*map(log_mass, found)])
+        kept = [found[i] for i in distinct(masses, distances, len(found))]
         return [
             laplace_fit(mode, self._prior_precisions(mode.point))
             for mode in kept
@@ -212,6 +286,7 @@ class RobustLinearModel(SampledModel):
 
     def maximum(self) -> Maximum:
         self.normal.maximum()
+        self._check_ties()
         fit, df = self.normal.fit, self.noise.df
         if self.noise_variance is None and fit.rank >= fit.n * df / (df + 1):
             raise UndefinedCriterionError(
@@ -228,9 +303,15 @@ class RobustLinearModel(SampledModel):
 
     def check_posterior(self, beta: float) -> None:
         self.normal.check_posterior(beta)
+        self._check_ties()
 
     def check_evidence(self) -> None:
         self.normal.check_evidence()
+        self._check_ties()
+
+    def _check_ties(self) -> None:
+        if self._ties and self.noise_variance is None:
+            raise UndefinedCriterionError(self._ties)
 
     def _as_normal(self, theta: Array) -> Array:
         """Return draws as `LinearModel` holds them: the reduced coordinates, then s²."""
@@ -238,8 +319,8 @@ class RobustLinearModel(SampledModel):
         return np.hstack([self._frame.centre + shifts, np.exp(log_variance)])
 
     def coordinates(self, theta: Array) -> Array:
-        """Return the mean of the reduced coordinates over the draws `theta`."""
-        return self._frame.centre + self._unpack(theta)[0].mean(axis=0)
+        """Return the reduced coordinates of the draws `theta`."""
+        return self._frame.centre + self._unpack(theta)[0]
 
     def parameters(self, theta: Array) -> dict[str, Array]:
         return self.normal.parameters(self._as_normal(theta))
@@ -257,7 +338,7 @@ class RobustLinearModel(SampledModel):
         The draws `theta` are first centred on `mean`, a better estimate of the coordinates.
         """
         draws = self._as_normal(theta)
-        coordinates = draws[:, :-1] + (mean - self.coordinates(theta))
+        coordinates = draws[:, :-1] + (mean - draws[:, :-1].mean(axis=0))
         curves = self.normal.basis_coefficients(coordinates) @ self.basis(X).T
         if sigma is None:
             return Empirical(curves)

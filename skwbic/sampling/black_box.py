@@ -1,16 +1,17 @@
 """Samples a user's model: annealing and a search find the modes, and fitted proposals follow."""
 
+from abc import abstractmethod
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy.special import softmax
 
 from skwbic.exceptions import UndefinedCriterionError
-from skwbic.models.base import Array
+from skwbic.models.base import Array, Target
 from skwbic.models.black_box import MAX_MODES, BlackBoxModel
-from skwbic.models.maximise import Peaks
+from skwbic.models.climb import Peaks
 from skwbic.sampling.annealing import anneal
 from skwbic.sampling.base import ChainSampler
 from skwbic.sampling.differential import DifferentialMove
@@ -38,6 +39,9 @@ MAX_TRIALS = 2**20
 RIDGE_POINTS = 1536
 RIDGE_STRETCH = 1.5
 """Ridges are traced too far, since walkers leave an overfilled place faster than they fill one."""
+STEEP_FALL = 1.5
+"""A peak is narrower than its fit if it falls by more nats at one deviation on both sides."""
+MAX_HALVINGS = 40
 MAX_DRIFT = 0.05
 """The change in the log integral between epochs that a run may show and be steady."""
 PRIOR_DRAWS = 4096
@@ -69,6 +73,23 @@ class BlendMove(ArrayMove):
         return Walkers(coords, records[1]), log_weights[1] - log_weights[0]
 
 
+def stiffened(density: Tempered, peaks: Array, precisions: Array) -> Array:
+    """Raise the `precisions` of peaks that are narrower than their curvature says, as at a jump."""
+    heights, (size, n_dim) = density(peaks)[:, LOG_DENSITY], peaks.shape
+    curved = np.diagonal(precisions, axis1=1, axis2=2)
+    widths, (peak, axis) = curved**-0.5, np.indices((size, n_dim)).reshape(2, -1)
+    for _ in range(MAX_HALVINGS):
+        offsets = widths[peak, axis, None] * np.eye(n_dim)[axis]
+        sides = [density(peaks[peak] + side)[:, LOG_DENSITY] for side in (offsets, -offsets)]
+        is_wide = np.maximum(*sides) < heights[peak] - STEEP_FALL
+        peak, axis = peak[is_wide], axis[is_wide]
+        if not len(peak):
+            break
+        widths[peak, axis] /= 2
+    added = np.where(widths < curved**-0.5, widths**-2.0 - curved, 0.0)
+    return precisions + added[:, None] * np.eye(n_dim)
+
+
 class Epoch(NamedTuple):
     """What a stretch of steps under one proposal leaves."""
 
@@ -88,7 +109,7 @@ class BlackBoxSampler(ChainSampler):
         self.model = model
 
     def start(self, quantity: Quantity, beta: float) -> Run:
-        return RuggedRun(self.model, beta, self.settings)
+        return BlackBoxRun(self.model, beta, self.settings)
 
     def measure(self, quantity: Quantity, beta: float, goal: Goal = TO_TOL) -> Measurement:
         if quantity is Quantity.LOG_EVIDENCE and not self.model.trusts_prior:
@@ -112,6 +133,14 @@ class BlackBoxSampler(ChainSampler):
             )
 
 
+class RuggedTarget(Target, Protocol):
+    """A target that knows how many observations it rests on."""
+
+    @property
+    def n(self) -> float:
+        """The number of observations."""
+
+
 class RuggedRun(Run):
     """Walks in ever longer epochs, each proposing from a mixture fitted to the one before.
 
@@ -122,7 +151,10 @@ class RuggedRun(Run):
     first_steps, max_steps, starts_afresh = FIRST_STEPS, MAX_STEPS, True
     remedy = "Raise max_steps, narrow the prior, or remove parameters that trade off."
 
-    def __init__(self, model: BlackBoxModel, beta: float, settings: Settings) -> None:
+    width: Array
+    """The scale of each coordinate, which `_arrive` sets."""
+
+    def __init__(self, model: RuggedTarget, beta: float, settings: Settings) -> None:
         self.model, self.beta, self.rng = model, beta, settings.rng(3)
         self.quantities = QUANTITIES if beta == 1 else QUANTITIES[1:]
         asked = (settings.n_walkers or max(512, 96 * model.n_dim)) / N_GROUPS
@@ -144,8 +176,6 @@ class RuggedRun(Run):
     def estimate(self, quantity: Quantity) -> Measurement:
         epoch = self.epoch
         found = epoch.found.measure(quantity)
-        if quantity is Quantity.LOG_EVIDENCE and not self._has_all_modes:
-            return found.noted(TOO_MANY_MODES, "approximate")
         # Where few proposals are accepted, a slow drift can hide in one comparison.
         is_steady = self.n_steady > (epoch.acceptance < 0.5)
         return unless(found, vetoed=not is_steady or epoch.found.uncovered > MAX_UNCOVERED)
@@ -156,23 +186,22 @@ class RuggedRun(Run):
     def _draw(self, epoch: Epoch, size: int, rng: np.random.Generator) -> Array:
         move, gap = BlendMove(epoch.blend), int(np.ceil(2.5 / max(epoch.acceptance, 0.05)))
         steps = self._walk(self.beta, epoch.walkers, move, epoch.found.uncovered, rng)
-        return self.model.complete(thinned(steps, size, gap), self.beta, rng)
+        return thinned(steps, size, gap)
+
+    @abstractmethod
+    def _arrive(self, rng: np.random.Generator) -> tuple[Walkers, list[Mixture]]:
+        """Return first walkers, and mixtures at the peaks, about them, and over everything."""
 
     def _first(self, beta: float, rng: np.random.Generator) -> Epoch:
-        space, walkers = self.model.space, anneal(self.model, beta, N_GROUPS, self.group_size, rng)
-        peaks, self._has_all_modes = self.model.modes(rng.permutation(walkers.coords)[:32])
-        parts = [
-            fit_mixture(walkers.coords, space.width, LEAST_DF),
-            *self._about(peaks, beta, rng),
-            Mixture(np.ones(1), space.centre[None], np.diag(space.width)[None], LEAST_DF),
-        ]
+        walkers, parts = self._arrive(rng)
+        parts = [fit_mixture(walkers.coords, self.width, LEAST_DF), *parts]
         return self._epoch(beta, walkers, Blend(FIRST_SHARES, parts), FIRST_STEPS // 2, 1.0, rng)
 
     def _next(self, beta: float, last: Epoch, n_steps: int, rng: np.random.Generator) -> Epoch:
         uncovered = last.found.uncovered
         is_covered = uncovered < MAX_UNCOVERED / 2
         df = self._df(beta) if is_covered and last.acceptance > 0.5 else LEAST_DF
-        parts = [fit_mixture(last.points, self.model.space.width, df), *last.blend.parts[1:]]
+        parts = [fit_mixture(last.points, self.width, df), *last.blend.parts[1:]]
         n_steps = min(n_steps, MAX_TRIALS // len(last.walkers.coords))
         return self._epoch(beta, last.walkers, Blend(SHARES, parts), n_steps, uncovered, rng)
 
@@ -223,6 +252,27 @@ class RuggedRun(Run):
         """Return the posterior's degrees of freedom, were this a linear regression."""
         return float(np.clip(beta * self.model.n - self.model.n_dim, LEAST_DF, 30))
 
+
+class BlackBoxRun(RuggedRun):
+    """Starts from annealed walkers, and from the peaks that the model's search found."""
+
+    model: BlackBoxModel
+
+    def estimate(self, quantity: Quantity) -> Measurement:
+        if quantity is Quantity.LOG_EVIDENCE and not self._has_all_modes:
+            return self.epoch.found.measure(quantity).noted(TOO_MANY_MODES, "approximate")
+        return super().estimate(quantity)
+
+    def _draw(self, epoch: Epoch, size: int, rng: np.random.Generator) -> Array:
+        return self.model.complete(super()._draw(epoch, size, rng), self.beta, rng)
+
+    def _arrive(self, rng: np.random.Generator) -> tuple[Walkers, list[Mixture]]:
+        space, self.width = self.model.space, self.model.space.width
+        walkers = anneal(self.model, self.beta, N_GROUPS, self.group_size, rng)
+        peaks, self._has_all_modes = self.model.modes(rng.permutation(walkers.coords)[:32])
+        prior = Mixture(np.ones(1), space.centre[None], np.diag(space.width)[None], LEAST_DF)
+        return walkers, [*self._about(peaks, self.beta, rng), prior]
+
     def _about(self, peaks: Peaks, beta: float, rng: np.random.Generator) -> list[Mixture]:
         """Return a mixture at the `peaks` that matter, and one along the ridges through them.
 
@@ -231,6 +281,7 @@ class RuggedRun(Run):
         space = self.model.space
         prior = 0.5 / (space.width**2 + np.square(peaks.coords - space.centre))
         precisions = beta * peaks.curvatures + prior[:, None] * np.eye(self.model.n_dim)
+        precisions = stiffened(Tempered(self.model, beta), peaks.coords, precisions)
         units = np.sqrt(np.diagonal(precisions, axis1=1, axis2=2))[..., None]
         values, axes = np.linalg.eigh(precisions / units / units.swapaxes(1, 2))
         scales = axes / units / np.sqrt(np.maximum(values, 1e-15))[:, None]

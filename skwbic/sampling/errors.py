@@ -124,8 +124,8 @@ def controlled(values: Array, controls: Array) -> Array:
         design = design - design.mean(axis=0)
         gram = design.T @ design
         gram.flat[:: len(gram) + 1] += 1e-9 * gram.diagonal() + 1e-300
-        response = values[:, fit].ravel()
-        slopes = np.linalg.solve(gram, (response - response.mean()) @ design)
+        response = values[:, fit].reshape(-1, *values.shape[2:])
+        slopes = np.linalg.solve(gram, design.T @ (response - response.mean(axis=0)))
         result[:, use] -= controls[:, use] @ slopes
     return result
 

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import integrate, optimize, stats
+from scipy.ndimage import uniform_filter1d
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
@@ -202,6 +203,36 @@ def test_a_differential_equation_may_be_solved_in_func():
     assert_allclose(found[0], decay(x, 3, 0.7), rtol=0.01)
 
 
+def test_a_solver_gets_sorted_distinct_times_and_its_errors_are_shown():
+    def solved(x, size, rate):
+        return integrate.solve_ivp(lambda t, u: -rate * u, (0, 4), [size], t_eval=x).y[0]
+
+    def stepped(x, size, rate):
+        return integrate.odeint(lambda u, t: -rate * u, size, np.r_[0, x])[1:]
+
+    prior, values = {"size": WIDE, "rate": stats.uniform(0, 2)}, np.array([[3.0, 0.7]])
+    new = np.array([[3.0], [0.5], [3.0], [2.0]])
+    for func in stepped, solved:
+        found = curve(func, prior).fit(np.r_[new, new], y[:8])._model.curve
+        assert_allclose(found(new, values)[0], decay(new[:, 0], 3, 0.7), rtol=0.01)
+        assert not np.isnan(found.fitted(values)).any()
+    with pytest.raises(ValueError, match="not within `t_span`"):
+        found(new + 2, values)
+
+
+@pytest.mark.parametrize(
+    "func",
+    [
+        lambda x, *p: np.polyval(p[::-1], x),
+        lambda x, b, *p: p[0] + b * x,
+        lambda x, a, b, /: a + b * x,
+    ],
+)
+def test_parameters_may_be_taken_by_position(func):
+    expected = dict(zip("ba", np.polyfit(x, y, 1), strict=True))
+    assert curve(func).fit(X, y).max_likelihood_params_ == pytest.approx(expected)
+
+
 def test_bic_counts_the_rank_and_a_jump():
     redundant = curve(lambda x, a, b, c: a + b * c * x, LINE_PRIOR | {"c": WIDE}).fit(X, y)
     assert redundant.bic_ == pytest.approx(BayesPolyRegressor().fit(X, y).bic_)
@@ -283,6 +314,10 @@ def test_a_maximum_that_cannot_be_found_again_warns():
         ("line", LINE_PRIOR, "func must be a function"),
         (lambda x, a, b: a + b * x[1:], LINE_PRIOR, "one number a row"),
         (lambda x, a, b: a + b * (x - x.mean()), LINE_PRIOR, "depend on that row"),
+        (lambda x, a, b: 1e4 + a + b * np.gradient(x**3, x), LINE_PRIOR, "depend on that row"),
+        (lambda x, a, b: a + b * uniform_filter1d(x**2, 3), LINE_PRIOR, "depend on that row"),
+        (lambda x, a, b: a + b * (abs(x - x[:, None]) < 0.11).sum(0), LINE_PRIOR, "that row"),
+        (lambda x, c, *p: c + p[0] * x, LINE_PRIOR, "does not match func's parameters"),
     ],
 )
 def test_bad_funcs_and_priors_are_named(func, prior, message):

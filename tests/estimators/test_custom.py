@@ -126,6 +126,7 @@ def test_a_prior_without_its_constant_has_no_marginal_likelihood(log_prior):
         ("log_prior", lambda self, rate: -rate.sum(), "one number for each of the"),
         ("log_likelihood", lambda self, X, y, rate: -rate[:, 0] * X.sum(), "Do not sum"),
         ("log_likelihood", lambda self, X, y, rate: -rate * X[:, 0].cumsum(), "on its own"),
+        ("log_likelihood", lambda self, X, y, rate: -rate * np.r_[X[1:, 0], 0], "on its own"),
     ],
 )
 def test_mistakes_in_a_definition_are_named(method, function, message):
