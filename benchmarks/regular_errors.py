@@ -39,7 +39,10 @@ def normal_prior(scale):
 
 
 def unit_prior(X, unit, centre=0.0):
-    design = with_ones(X)
+    deviations = np.abs(X - np.median(X, axis=0))
+    typical = [np.quantile(each[each > 0], 0.5, method="inverted_cdf") for each in deviations.T]
+    z = (deviations / typical).max(axis=1, keepdims=True)
+    design = with_ones(X) / np.select([z < 4, z < 16], [1, z**2 / 16], z)
     size = design.shape[1]
     covariance = unit * (1 + 16 / size) * np.linalg.inv(design.T @ design / len(X))
     return stats.multivariate_normal(centre * np.eye(size)[0], covariance).logpdf
@@ -71,7 +74,9 @@ def poisson(X, y):
         return stats.poisson.logpmf(y, np.exp(theta @ with_ones(X).T)).sum(axis=1)
 
     log_prior = unit_prior(X, 1, np.log((y.sum() + 0.5) / len(y)))
-    return Case(BayesCountRegressor(), X, y, log_prior, log_likelihood, X.shape[1] + 1)
+    return Case(
+        BayesCountRegressor(family="poisson"), X, y, log_prior, log_likelihood, X.shape[1] + 1
+    )
 
 
 def negative_binomial(X, y):
@@ -123,6 +128,7 @@ def cases():
         "logistic, a level of one row": logistic(labours, births.low.to_numpy()),
         "logistic, separated classes": logistic(x, (x[:, 0] > 0).astype(int)),
         "logistic, five powers of a column": logistic(powers, wave),
+        "logistic, a wild value and no effect": logistic(np.r_[[[9999]], x], wave[:61]),
         "three classes, iris": three_classes(width, pd.factorize(iris.Species)[0]),
         "Poisson, quine": poisson(pupils, quine.Days.to_numpy()),
         "Poisson, mostly zeros": poisson(x, rng.poisson(0.1, 60)),

@@ -49,7 +49,10 @@ def trial(n_rows, degree, truth, scale, seed):
     x, new = rng.normal(size=n_rows), rng.normal(size=2000)
     expected, options = truth(x), {"prior": priors.UnitNormal(scale), "random_state": seed}
     if expected.ndim == 1:
-        y, model = rng.poisson(expected), BayesCountRegressor(degree, tol=0.3, **options)
+        y, model = (
+            rng.poisson(expected),
+            BayesCountRegressor(degree, family="poisson", tol=0.3, **options),
+        )
         regret = kl_div(truth(new), model.fit(x[:, None], y).predict(new[:, None]))
     else:
         y = rng.multinomial(1, expected).argmax(axis=1)

@@ -106,11 +106,12 @@ class Flat(Prior):
 class UnitNormal(Prior):
     """The default for classes and counts: a weak normal prior, free of the units and origin of X.
 
-    The k coefficients are N(centre, scale² (1 + 16 / k) c n (X'X)^-1). The factor c makes
-    c n (X'X)^-1 one observation's information: it is 4 for the log odds of two classes, the number
-    of classes for each logit of more, and 1 for a log mean count. The 16 / k leaves room for
-    strong effects in small models. The centre is 0, but for the intercept of counts, which is the
-    log of the overall rate.
+    The k coefficients are N(centre, scale² (1 + 16 / k) c n (X'WX)^-1). The factor c makes
+    c n (X'X)^-1 one observation's information: it is 4 for log odds, the number of classes for
+    each logit of more than two, and 1 for a log mean count. The 16 / k leaves room for strong
+    effects in small models. W discounts rows that lie far out in some column, so that a long tail
+    or a wild value cannot narrow the prior. The centre is 0, but for the intercept of counts,
+    which is the log of the overall rate.
 
     Parameters
     ----------

@@ -4,23 +4,20 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
 from skwbic import priors
 from skwbic.estimators.generalised import GeneralisedLinearEstimator
 from skwbic.estimators.lifecycle import all_or_nothing
-from skwbic.estimators.regression import BayesRegressor, intervals, mean_and_std, r_squared
-from skwbic.estimators.validation import read_features, read_per_row, read_table, read_target
+from skwbic.estimators.regression import intervals, mean_and_std, r_squared
+from skwbic.estimators.validation import read_features, read_table, read_target
 from skwbic.models.base import Array
 from skwbic.models.checks import one_of
-from skwbic.models.counts import Counts
-from skwbic.models.families import NegativeBinomial, Poisson
-from skwbic.models.predictive import Predictive
-
-FAMILIES = {"poisson": Poisson(), "negative-binomial": NegativeBinomial()}
+from skwbic.models.families import names_of
 
 
-class BayesCountRegressor(BayesRegressor, GeneralisedLinearEstimator):
+class BayesCountRegressor(RegressorMixin, GeneralisedLinearEstimator):
     """Regression of counts, with WBIC and the marginal likelihood.
 
     A count's mean m is its exposure times the exponential of a polynomial in X. Criteria and
@@ -30,8 +27,9 @@ class BayesCountRegressor(BayesRegressor, GeneralisedLinearEstimator):
     ----------
     degree : int, default=1
         The degree of the polynomial in the columns of X; 0 fits the intercept alone.
-    family : {"poisson", "negative-binomial"}, default="poisson"
-        The variance is m, or m + a m². The prior makes a / (1 + a) uniform.
+    family : str, default="negative-binomial"
+        The variance is m + a m², where the prior makes a / (1 + a) uniform; for "poisson" it is m.
+        With the prefix "zero-inflated-", a share of either's counts is replaced by zeros.
     fit_intercept : bool, default=True
     prior : priors.UnitNormal or priors.Normal, default=None
         The prior on the coefficients; None is ``UnitNormal()``.
@@ -49,7 +47,9 @@ class BayesCountRegressor(BayesRegressor, GeneralisedLinearEstimator):
     term_names_ : list of str
         The monomial that each entry of `coef_` multiplies.
     dispersion_ : float
-        The posterior mean of a; 0 for the Poisson family.
+        The posterior mean of a; 0 for the Poisson families.
+    zero_share_ : float
+        The posterior mean of the share of extra zeros, whose prior is uniform; 0 without them.
     wbic_, bic_, aic_, aicc_, looic_, waic_ : float
         Lower is better. `criterion` gives each with its error.
     log_marginal_likelihood_ : float
@@ -64,8 +64,8 @@ class BayesCountRegressor(BayesRegressor, GeneralisedLinearEstimator):
     >>> rng = np.random.default_rng(0)
     >>> X = rng.normal(size=(200, 1))
     >>> y = rng.poisson(np.exp(1 + 0.5 * X[:, 0]) * rng.exponential(size=200))
-    >>> plain = BayesCountRegressor(random_state=0).fit(X, y)
-    >>> spread = BayesCountRegressor(family="negative-binomial", random_state=0).fit(X, y)
+    >>> plain = BayesCountRegressor(family="poisson", random_state=0).fit(X, y)
+    >>> spread = BayesCountRegressor(random_state=0).fit(X, y)
     >>> spread.wbic_ < plain.wbic_
     True
     >>> plain.predict_interval([[0.0]], coverage=0.9)
@@ -76,7 +76,7 @@ class BayesCountRegressor(BayesRegressor, GeneralisedLinearEstimator):
         self,
         degree: int = 1,
         *,
-        family: str = "poisson",
+        family: str = "negative-binomial",
         fit_intercept: bool = True,
         prior: priors.UnitNormal | priors.Normal | None = None,
         tol: float = 0.1,
@@ -112,53 +112,43 @@ class BayesCountRegressor(BayesRegressor, GeneralisedLinearEstimator):
         sample_weight : array-like of shape (n_samples,), default=None
             How often each row counts.
         exposure : float or array-like of shape (n_samples,), default=None
-            The time, area or population over which each count was taken.
+            The time, area or population over which each count was taken. A row with no
+            exposure and no events says nothing, and does not count towards n.
 
         Returns
         -------
         self
         """
         X, y = read_features(self, X, reset=True), read_target(self, y)
-        if y.min() < 0:
-            raise ValueError(
-                f"y holds a negative count, {y.min():g}, in row {y.argmin()}. Counts are 0 or "
-                "more; for other numbers use BayesPolyRegressor."
-            )
         table = read_table(X, y, sample_weight, exposure=exposure)
-        X, counts, weights, row_data = table.counted()
-        family = FAMILIES[one_of(self.family, "family", FAMILIES)]
-        offset = np.log(row_data.get("exposure", np.ones(len(X))))
-        model = Counts(family, X, np.asarray(counts), weights, offset, **self._model_options())
-        return self._keep_model(table, model)
+        return self._fit_family(one_of(self.family, "family", names_of("counts")), table, y)
 
     @property
     def dispersion_(self) -> float:
         """The posterior mean of the dispersion."""
-        return float(self._posterior_mean("dispersion")) if self._model.family.n_extra else 0.0
+        return self._mean_of_extra("dispersion")
 
-    def _mean(self, X: Array) -> Array:
-        points = self._analysis.posterior if self._sampler.has_wall else self._sampler.sketch
-        return self._model.mean(points, X)
+    @property
+    def zero_share_(self) -> float:
+        """The posterior mean of the share of extra zeros."""
+        return self._mean_of_extra("zero_share")
 
-    def _predictive(self, X: Array, exposure: Array | None) -> Predictive:
-        return self._model.predictive(self._analysis.posterior, X, exposure)
+    def _mean_of_extra(self, name: str) -> float:
+        return float(np.mean(self._model.parameters(self._points()).get(name, 0.0)))
 
-    def _row_scales(self, n_rows: int, exposure: ArrayLike | None = None) -> Array:  # type: ignore[override]
-        return read_per_row(1.0 if exposure is None else exposure, n_rows, "exposure")
-
-    def predict(  # type: ignore[override]
+    def predict(
         self, X: ArrayLike, return_std: bool = False, *, exposure: ArrayLike | None = None
     ) -> Array | tuple[Array, Array]:
-        """Predict with the posterior mean.
+        """Predict with the posterior median of each row's expected count.
 
-        Where the data leave a rate open by a factor of about ten, it is held to twice the
-        posterior's geometric mean, or to the overall rate of the data if that is larger.
+        Its posterior mean would rest on the far tail wherever the data leave a rate open.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
         return_std : bool, default=False
-            Also return the standard deviation of a new count.
+            Also return the standard deviation of a new count, from the posterior medians of its
+            variance and of the squared deviation of its expectation.
         exposure : float or array-like of shape (n_samples,), default=None
             None is 1, which predicts rates.
 
@@ -168,13 +158,12 @@ class BayesCountRegressor(BayesRegressor, GeneralisedLinearEstimator):
         std : ndarray of shape (n_samples,)
             Only if `return_std`.
         """
-        rates = self._mean(self._read_new(X))
-        mean = rates * self._row_scales(len(rates), exposure)
+        mean = self._expected(X, exposure=exposure)
         if return_std:
             return mean, mean_and_std(self._predictives(X, "observation", exposure=exposure))[1]
         return mean
 
-    def predict_interval(  # type: ignore[override]
+    def predict_interval(
         self,
         X: ArrayLike,
         coverage: float = 0.95,
@@ -198,8 +187,7 @@ class BayesCountRegressor(BayesRegressor, GeneralisedLinearEstimator):
         -------
         ndarray of shape (n_samples, 2)
         """
-        ends = intervals(self._predictives(X, kind, exposure=exposure), coverage)
-        return ends * self._row_scales(len(ends), exposure)[:, None] if kind == "mean" else ends
+        return intervals(self._predictives(X, kind, exposure=exposure), coverage)
 
     def score(
         self,

@@ -14,7 +14,6 @@ from skwbic.estimators.generalised import GeneralisedLinearEstimator
 from skwbic.estimators.lifecycle import all_or_nothing
 from skwbic.estimators.validation import check_finite, read_features, read_table, require_target
 from skwbic.models.base import Array
-from skwbic.models.logistic import Logistic
 
 
 class BayesLogisticClassifier(ClassifierMixin, GeneralisedLinearEstimator):
@@ -104,16 +103,14 @@ class BayesLogisticClassifier(ClassifierMixin, GeneralisedLinearEstimator):
         """
         X = read_features(self, X, reset=True)
         table = read_table(X, self._read_labels(y), sample_weight)
-        counted = table.counted()
-        self.classes_, codes = np.unique(np.asarray(counted.y), return_inverse=True)
+        counts, codes = table.weights > 0, np.zeros(len(X))
+        self.classes_, codes[counts] = np.unique(np.asarray(table.y)[counts], return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError(
                 f"y holds only 1 class, {self.classes_.tolist()[0]!r}, among the rows of positive "
                 "weight. A classifier needs at least two."
             )
-        options = self._model_options()
-        model = Logistic(counted.X, codes, counted.weights, len(self.classes_), **options)
-        return self._keep_model(table, model)
+        return self._fit_family("logistic", table, codes)
 
     def _read_labels(self, y: Any) -> Array:
         require_target(self, y)
@@ -144,8 +141,7 @@ class BayesLogisticClassifier(ClassifierMixin, GeneralisedLinearEstimator):
         ndarray of shape (n_samples, n_classes)
             In the order of `classes_`.
         """
-        X = self._read_new(X)
-        return self._model.probabilities(self._sampler.sketch, X)
+        return self._expected(X)
 
     def predict_log_proba(self, X: ArrayLike) -> Array:
         """Return the log of `predict_proba`, in shape (n_samples, n_classes)."""

@@ -185,7 +185,7 @@ def _read_flags(values: ArrayLike, n_rows: int, name: str) -> Array:
 
 ROW_DATA: dict[str, Callable[[Any, int, str], Array]] = {
     "sigma": read_per_row,
-    "exposure": partial(read_per_row, allow_zero=False),
+    "exposure": partial(read_per_row, allow_zero=True),
     "trials": _read_trials,
     "censored": _read_flags,
 }

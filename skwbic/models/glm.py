@@ -1,6 +1,5 @@
-"""Generalised linear models under a normal prior: what classes and counts share."""
+"""The generalised linear model: any family, with polynomial predictors under a normal prior."""
 
-from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
@@ -9,35 +8,26 @@ import numpy as np
 from skwbic import priors
 from skwbic.exceptions import UndefinedCriterionError
 from skwbic.models.base import Array, Evaluation, Gaussian, Maximum, SampledModel
-from skwbic.models.checks import positive
 from skwbic.models.families import Family
+from skwbic.models.forecast import expected, forecast
 from skwbic.models.glm_posterior import Posterior
-from skwbic.models.least_squares import LeastSquares
-from skwbic.models.likelihood import LinearLikelihood, check_size, design_of
-from skwbic.models.linear_priors import ReducedPrior, reduce_prior
-from skwbic.models.newton import laplace_fit
+from skwbic.models.glm_prior import FixedEffects
+from skwbic.models.likelihood import LinearLikelihood, check_size
+from skwbic.models.newton import Iterate, highest, laplace_fit
 from skwbic.models.polynomial import count_slopes
+from skwbic.models.predictive import Predictive
 from skwbic.models.rows import blocks, merge_repeats
 from skwbic.models.separation import Supremum, supremum
+from skwbic.models.sketch import normal_points
 
 NAMES_SHOWN = 5
-SHARED_VARIANCE = 16.0
-"""What the terms share of the default prior's variance, on top of one unit each.
-
-Under one unit alone a strong effect is shrunk so hard that WBIC adds terms to make up for it.
-"""
-
-
-def inflation(rank: int) -> float:
-    """Return the default prior's variance, in units, for a model of so many terms."""
-    return 1 + SHARED_VARIANCE / max(rank, 1)
 
 
 class GeneralisedLinear(SampledModel):
-    """A `Family` whose predictors are polynomials in X, plus an `offset` a row.
+    """A `Family` whose predictors are polynomials in X. `datum` is the family's, one a row.
 
-    The coordinates are orthonormal on the data and independent normals under the prior. A
-    family's extra parameters are standard normal.
+    A point holds the coordinates of `FixedEffects` for each predictor in turn, and then the
+    family's extra parameters.
     """
 
     def __init__(
@@ -46,7 +36,7 @@ class GeneralisedLinear(SampledModel):
         X: Array,
         y: Array,
         weights: Array,
-        offset: Array,
+        datum: Array,
         prior: priors.UnitNormal | priors.Normal,
         *,
         degree: int,
@@ -54,65 +44,41 @@ class GeneralisedLinear(SampledModel):
         features: Sequence[str],
     ) -> None:
         self.family, self.weights, self.features, self.prior = family, weights, features, prior
-        self._given = X, y, offset
-        table, counts = merge_repeats(np.column_stack([X, y, offset]), weights)
-        self._X, (y, offset) = table[:, :-2], np.array(table[:, -2:].T, order="C")
+        self.likelihood_kind, self._given = family.kind, (X, y, datum)
         n_terms = count_slopes(X.shape[1], degree) + intercept
         if not n_terms:
             raise ValueError("degree=0 with fit_intercept=False leaves nothing to fit.")
-        check_size(len(y), n_terms, family.n_predictors)
-
-        self._rows, self.n_distinct = (y, offset, counts), len(y)
-        guess = self._first_guess(y) - offset
-        fit = LeastSquares(self._X, guess, counts, None, degree, intercept=intercept)
-        self.basis, self.rank, self.from_basis = fit.basis, fit.rank, fit.from_basis
-        if isinstance(prior, priors.UnitNormal):
-            self._prior = self._unit_normal(positive(prior.scale, "The prior's scale"), fit)
-        else:
-            self._prior = reduce_prior(prior, fit)
-        self._centre = np.broadcast_to(self._prior.offset, n_terms)
-        width = self._prior.to_basis.shape[1]
-        self.n_parameters = family.n_predictors * self.rank + family.n_extra
-        self.n_dim = family.n_predictors * width + family.n_extra
-
-        variances, start = np.ones(width), np.zeros(width)
-        variances[: self.rank], start[: self.rank] = self._prior.variances, self._prior.projection
-        self._precisions = np.r_[np.tile(1 / variances, family.n_predictors), [1] * family.n_extra]
-        self._start = np.r_[np.tile(start, family.n_predictors), [0] * family.n_extra]
-
-    @abstractmethod
-    def _first_guess(self, y: Array) -> Array:
-        """Return a predictor for each row, whose projection starts Newton's method."""
-
-    @abstractmethod
-    def _unit(self, fit: LeastSquares) -> tuple[float, float]:
-        """Return the default prior's centre for the intercept, and its unit of variance."""
-
-    def _unit_normal(self, scale: float, fit: LeastSquares) -> ReducedPrior:
-        centre, unit = self._unit(fit)
-        variance = unit * inflation(fit.rank)
-        offset = np.zeros(len(fit.to_basis))
-        offset[0] = centre if fit.basis.intercept else 0.0
-        # A design of zeros has no coordinate, but a sampler needs one to move in.
-        to_basis = fit.to_basis if fit.rank else np.zeros((len(offset), 1))
-        return ReducedPrior(
-            fit.projection - fit.from_basis @ offset,
-            to_basis,
-            variances=np.array([fit.n * variance * scale**2]),
-            offset=offset,
+        table, self.counts = merge_repeats(np.column_stack([X, y, datum]), weights)
+        self.X, self.n_distinct = table[:, :-2], len(table)
+        check_size(len(table), n_terms, family.n_predictors)
+        self._y, self._offset = family.observed(*np.array(table[:, -2:].T, order="C"))
+        guess = family.first_guess(self._y) - self._offset
+        self.fixed = fixed = FixedEffects(
+            family, self.X, self.counts, guess, prior, degree=degree, intercept=intercept
         )
+        self.basis, self.rank = fixed.basis, fixed.rank
+        self.improper_factors = fixed.improper_factors | family.improper_extras
+        self.n_parameters = family.n_predictors * self.rank + family.n_extra
+        self.n_dim = family.n_predictors * fixed.width + family.n_extra
+
+    def spread_out(self, by_coordinate: Array, extra: float = 0.0) -> Array:
+        """Repeat values for each predictor, and append one for each extra parameter."""
+        family = self.family
+        return np.r_[np.tile(by_coordinate, family.n_predictors), [extra] * family.n_extra]
 
     def _likelihood_of(self, X: Array, y: Array, offset: Array, weights: Array) -> LinearLikelihood:
-        if self._centre.any():
-            offset = offset + self.basis.combine(X, self._centre)
-        design = design_of(self.basis, X, self._prior.to_basis)
+        design = self.fixed.design(X)
         design[self.rank :] = 0.0  # what the data do not reach holds only rounding
-        return LinearLikelihood(self.family, design, offset, y, weights)
+        return LinearLikelihood(self.family, design, offset + self.fixed.offset(X), y, weights)
 
     @cached_property
     def posterior(self) -> Posterior:
         """The likelihood and the prior, in the model's coordinates."""
-        return Posterior(self._likelihood_of(self._X, *self._rows), self._precisions)
+        return Posterior(
+            self._likelihood_of(self.X, self._y, self._offset, self.counts),
+            self.spread_out(self.fixed.precisions, self.family.extra_precision),
+            self.fixed.log_flat_density,
+        )
 
     def log_prior(self, theta: Array) -> Array:
         return self.posterior.log_prior(theta)
@@ -127,11 +93,34 @@ class GeneralisedLinear(SampledModel):
         """See `Posterior.skew_control`."""
         return self.posterior.skew_control(theta, gradient, beta, scale)
 
+    def _starts(self, width: int) -> Array:
+        """Return the first guess, and the prior's centre for when a far row spoils that."""
+        return np.outer([1, 0], self.spread_out(self.fixed.start[:width]))
+
+    def mode(self, beta: float) -> Iterate:
+        """Return the last of Newton's iterates towards the mode of prior x L**beta."""
+        return self.posterior.mode(beta, self._starts(self.fixed.width), self.fixed.discounts.max())
+
     def laplace(self, beta: float) -> Gaussian:
         """Return the normal approximation at the mode of prior x L**beta."""
-        return laplace_fit(self.posterior.mode(beta, self._start), self._precisions)
+        return laplace_fit(self.mode(beta), self.posterior.precisions)
+
+    @cached_property
+    def points(self) -> Array | None:
+        """A few points that stand for the posterior, if it is nearly normal."""
+        return normal_points(self.posterior, self.laplace(1.0), self.n_distinct)
+
+    def check_posterior(self, beta: float) -> None:
+        # A y that has no probability can still be predicted, from the posterior at beta = 1.
+        if beta != 1:
+            self.check_evidence()
+
+    def check_evidence(self) -> None:
+        if self.family.no_criteria:
+            raise UndefinedCriterionError(self.family.no_criteria)
 
     def maximum(self) -> Maximum:
+        self.check_evidence()
         value, runaway, is_converged = self._supremum
         if runaway is not None:
             raise UndefinedCriterionError(
@@ -140,56 +129,69 @@ class GeneralisedLinear(SampledModel):
                 "grow. BIC and AIC need a maximum; use 'wbic' or 'log_marginal_likelihood', or "
                 "merge rare levels."
             )
-        doubt = "The search for the maximum did not converge: the data are at or near separation."
-        return Maximum(value, self.n_parameters, None if is_converged else doubt)
+        if not is_converged:
+            raise UndefinedCriterionError(
+                "The likelihood has no maximum that floats can hold: the data are within rounding "
+                "of separation, or of an exact fit. BIC and AIC need a maximum; use 'wbic' or "
+                "'log_marginal_likelihood', or a smaller model."
+            )
+        return Maximum(value, self.n_parameters)
 
     @cached_property
     def _supremum(self) -> Supremum:
         whole = self.posterior.likelihood
         seen = whole.on(whole.design[: self.rank])
-        coefficients, extra = whole.split(self._start[None])
-        return supremum(seen, np.r_[coefficients[..., : self.rank].ravel(), extra[0]])
+        return supremum(seen, highest(seen, self._starts(self.rank)), self.fixed.discounts)
 
     def _leading_terms(self, direction: Array) -> str:
         """Name the raw terms that carry most of a `direction`."""
         names = self.basis.names(self.features)
-        raw = (self.basis.to_monomials @ self._prior.to_basis[:, : self.rank] @ direction.T).T
-        spreads = [np.ptp(self._X[:, term].prod(axis=1)) for term in self.basis.terms if term]
-        sizes = np.abs(raw[:, self.basis.intercept :]).max(axis=0) * spreads
+        ends = np.zeros((2, len(direction), self.fixed.width))
+        ends[1, :, : self.rank] = direction
+        raw = np.diff(self.fixed.raw(ends)[1], axis=0)[0]
+        spreads = [
+            np.ptp(self.X[:, term].prod(axis=1) / self.fixed.discounts)
+            for term in self.basis.terms
+            if term
+        ]
+        sizes = np.abs(raw).max(axis=0) * spreads
         leading = [repr(names[i]) for i in np.argsort(-sizes) if sizes[i] > 0.05 * max(*sizes, 1)]
         more = " and others" if len(leading) > NAMES_SHOWN else ""
         return (", ".join(leading[:NAMES_SHOWN]) or "the intercept") + more
 
     def pointwise_log_likelihood(self, theta: Array, rows: slice) -> Array:
-        X, y, offset = (values[rows] for values in self._given)
-        return self._likelihood_of(X, y, offset, self.weights[rows]).pointwise(theta)
+        self.check_evidence()
+        X, y, datum = (values[rows] for values in self._given)
+        observed = self.family.observed(y, datum)
+        return self._likelihood_of(X, *observed, self.weights[rows]).pointwise(theta)
 
-    def _coefficients(self, theta: Array) -> Array:
-        coefficients = theta[:, : self.n_dim - self.family.n_extra]
-        return coefficients.reshape(len(theta), self.family.n_predictors, -1)
+    def _split(self, theta: Array) -> tuple[Array, Array]:
+        coordinates, extra = np.split(theta, [self.n_dim - self.family.n_extra], axis=1)
+        return coordinates.reshape(len(theta), self.family.n_predictors, -1), extra
 
-    def _in_basis(self, theta: Array) -> Array:
-        return self._centre + self._coefficients(theta) @ self._prior.to_basis.T
+    def parameters(self, theta: Array) -> dict[str, Array]:
+        coordinates, extra = self._split(theta)
+        return self.family.named(*self.fixed.raw(coordinates), extra)
 
-    def _raw(self, theta: Array) -> Array:
-        """Return the coefficients of the monomials, in shape (draws, predictors, terms)."""
-        if self._prior.raw is not None:
-            mean, to_raw = self._prior.raw
-            return mean + self._coefficients(theta) @ to_raw.T
-        in_basis = self._in_basis(theta)
-        flat = in_basis.reshape(-1, in_basis.shape[2])
-        return (self.basis.to_monomials @ flat.T).T.reshape(in_basis.shape)
-
-    def _named(self, raw: Array) -> dict[str, Array]:
-        if self.basis.intercept:
-            return {"coef": raw[..., 1:], "intercept": raw[..., 0]}
-        return {"coef": raw, "intercept": np.zeros(raw.shape[:-1])}
-
-    def predictors(self, theta: Array, X: Array) -> Iterator[Array]:
-        """Yield eta at blocks of rows, without any offset, in shape (draws, predictors, rows)."""
-        coefficients = self._in_basis(theta)
-        flat = coefficients.reshape(-1, coefficients.shape[2])
+    def predictors(self, theta: Array, X: Array) -> Iterator[tuple[slice, Array]]:
+        """Yield blocks of rows with their eta, of shape (draws, predictors, rows)."""
+        coordinates = self._split(theta)[0]
+        flat = coordinates.reshape(-1, self.fixed.width)
         for rows in blocks(len(X), max(flat.shape[1], X.shape[1]), at_least=64):
-            design = self.basis(X[rows]).T
-            for some in blocks(design.shape[1], 2 * len(flat), at_least=32):
-                yield (flat @ design[:, some]).reshape(*coefficients.shape[:2], -1)
+            design, offset = self.fixed.design(X[rows]), self.fixed.offset(X[rows])
+            for some in blocks(len(offset), 2 * len(flat), at_least=32):
+                eta = flat @ design[:, some] + offset[some]
+                where = slice(rows.start + some.start, rows.start + some.stop)
+                yield where, eta.reshape(*coordinates.shape[:2], -1)
+
+    def expected(self, theta: Array, X: Array, datum: Array) -> Array:
+        """Return the prediction of each row, from the draws `theta`."""
+        extra, parts = self._split(theta)[1], self.predictors(theta, X)
+        return np.concatenate(
+            [expected(self.family, eta, extra, datum[rows]) for rows, eta in parts]
+        )
+
+    def forecast(self, theta: Array, X: Array, datum: Array, kind: str) -> Predictive:
+        """Return the distribution of a new "observation" at a few rows, or of its "mean"."""
+        eta = np.concatenate([eta for _, eta in self.predictors(theta, X)], axis=2)
+        return forecast(self.family, eta, self._split(theta)[1], datum, kind)

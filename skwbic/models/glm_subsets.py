@@ -3,10 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from skwbic.models.base import Array
-from skwbic.models.glm import GeneralisedLinear, inflation
+from skwbic.models.glm import GeneralisedLinear
 from skwbic.models.glm_posterior import Posterior
+from skwbic.models.glm_prior import inflation, remoteness
+from skwbic.models.newton import inverse_root
 
 
 class Approximation(NamedTuple):
@@ -23,30 +26,41 @@ class LaplaceSubsets:
     """The subsets of a model of degree 1 under `UnitNormal`, whose coordinates they share."""
 
     def __init__(self, model: GeneralisedLinear, beta: float) -> None:
-        self.whole, self.beta = model.posterior, beta
-        self.from_basis, self.basis = model.from_basis, model.basis
-        self._unit_precision = self.whole.precisions[0] * inflation(model.rank)
-        self._cutoff = self.basis.tolerance * np.sqrt(model.n)
-        self._coefficients, self._extra = self.whole.likelihood.split(
+        self.model, self.beta, self._first = model, beta, int(model.basis.intercept)
+        self._cutoff = model.basis.tolerance * np.linalg.norm(model.fixed.from_basis[:, 0])
+        self._remoteness = np.array([remoteness(column, model.counts) for column in model.X.T])
+        self._coefficients, self._extra = model.posterior.likelihood.split(
             model.laplace(beta).mean[None]
         )
 
+    def _axes(self, held: Array) -> Array:
+        """Return orthonormal axes that span the columns that are `held`, after any intercept."""
+        first = self._first
+        slopes = self.model.fixed.from_basis[first:, first:][:, held]
+        axes, sizes, _ = np.linalg.svd(slopes, full_matrices=False)
+        return block_diag(np.eye(first), axes[:, sizes > self._cutoff])
+
     def approximate(self, held: Array) -> Approximation:
         """Fit the columns that are `held`, starting from the fit of them all."""
-        terms = np.r_[np.ones(int(self.basis.intercept), dtype=bool), held]
-        axes, sizes, _ = np.linalg.svd(self.from_basis[:, terms], full_matrices=False)
-        axes = axes[:, sizes > self._cutoff]
-        likelihood = self.whole.likelihood.on(axes.T @ self.whole.likelihood.design)
-        start = np.r_[(self._coefficients[0] @ axes).ravel(), self._extra[0]]
-        precisions = np.ones(len(start))
-        precisions[: likelihood.n_coefficients] = self._unit_precision / inflation(axes.shape[1])
-        posterior = Posterior(likelihood, precisions)
+        model, whole, axes = self.model, self.model.posterior, self._axes(held)
+        # A row counts as far only in the columns that are held, so the prior has axes of its own.
+        discounts = self._remoteness[held].max(axis=0, initial=1.0)
+        shares, design = model.counts / np.square(discounts), axes.T @ whole.likelihood.design
+        root = inverse_root(design * shares @ design.T)
+        start = np.linalg.solve(root, (self._coefficients[0] @ axes).T).T
+        precisions = model.fixed.precisions[: len(root)] * inflation(model.rank)
+        precisions = model.spread_out(
+            precisions / inflation(len(root)), model.family.extra_precision
+        )
+        log_flat_density = -len(model.fixed.improper_factors) * np.log(shares.sum()) / 2
+        posterior = Posterior(whole.likelihood.on(root.T @ design), precisions, log_flat_density)
 
-        mode = posterior.mode(self.beta, start)
+        starts = np.outer([1, 0], np.r_[start.ravel(), self._extra[0]])
+        mode = posterior.mode(self.beta, starts, discounts.max())
         height = mode.value + mode.gain
         log_volume = np.linalg.slogdet(np.sqrt(2 * np.pi) * mode.scale)[1]
         peak = float(height - posterior.log_prior(mode.point + mode.step)) / self.beta
-        n_informed = len(start) - precisions @ np.square(mode.scale).sum(axis=1)
+        n_informed = posterior.n_dim - precisions @ np.square(mode.scale).sum(axis=1)
         return Approximation(
-            height + log_volume, peak, peak - n_informed / (2 * self.beta), len(start)
+            height + log_volume, peak, peak - n_informed / (2 * self.beta), posterior.n_dim
         )

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from skwbic.models.base import Array
-from skwbic.models.families import Family
+from skwbic.models.families import Kernel
 from skwbic.models.newton import Iterate, ascend
 from skwbic.models.polynomial import PolynomialBasis
 from skwbic.models.rows import blocks
@@ -43,13 +43,16 @@ class LinearLikelihood:
     """
 
     def __init__(
-        self, family: Family, design: Array, offset: Array, y: Array, weights: Array
+        self, family: Kernel, design: Array, offset: Array, y: Array, weights: Array
     ) -> None:
         self.family, self.design, self.offset = family, design, offset
         self.y, self.weights = y, weights
         self.n_coefficients = family.n_predictors * len(design)
         self._has_offset, self._is_weighted = bool(offset.any()), bool(np.any(weights != 1))
-        self._values, self._value_index = np.unique(y, return_inverse=True)
+        # The base is worth sharing between equal values of a single column, as counts are.
+        self._values, self._value_index = y, np.arange(len(y))
+        if y.ndim == 1:
+            self._values, self._value_index = np.unique(y, return_inverse=True)
         self._value_weights = np.bincount(self._value_index, weights)
 
     def on(self, design: Array) -> Self:

@@ -37,6 +37,12 @@ def log_density_of(target: Target, beta: float) -> Objective:
     return objective
 
 
+def highest(objective: Objective, points: Array) -> Array:
+    """Return the point of the highest value."""
+    with np.errstate(all="ignore"):
+        return points[np.argmax(np.fmax(objective(points)[0], -np.inf))]
+
+
 def inverse_root(precision: Array) -> Array:
     """Return a root of the inverse of `precision`, with any negative curvature made positive."""
     size = np.sqrt(np.abs(precision.diagonal())) + 1e-150

@@ -26,8 +26,22 @@ class Supremum(NamedTuple):
     is_converged: bool = True
 
 
-def supremum(likelihood: LinearLikelihood, point: Array) -> Supremum:
-    """Climb from `point`. The design must have full rank."""
+def supremum(likelihood: LinearLikelihood, point: Array, discounts: Array) -> Supremum:
+    """Climb from `point`. The design must have full rank.
+
+    A far row can hold back the others until it looks like separation. But separation rests on
+    signs alone, so it remains when each row is divided by its discount.
+    """
+    found = _climb(likelihood, point, EXHAUSTED)
+    if (found.runaway is None and found.is_converged) or discounts.max() == 1:
+        return found
+    near = _climb(likelihood.on(likelihood.design / discounts), np.zeros(len(point)), EXHAUSTED)
+    if near.runaway is None and near.is_converged:
+        return _climb(likelihood, point, 0.0)
+    return near._replace(value=found.value)
+
+
+def _climb(likelihood: LinearLikelihood, point: Array, exhausted: float) -> Supremum:
     least_weight, to_first_basis = likelihood.weights.min(), np.eye(len(likelihood.design))
     for _ in range(MAX_BASES):
         for found in islice(likelihood.ascend(point), STEPS_PER_BASIS):
@@ -40,7 +54,7 @@ def supremum(likelihood: LinearLikelihood, point: Array) -> Supremum:
             moves = np.abs(step[0] @ likelihood.design)
             if np.all(moves < 0.1 + 1e-4 * np.abs(eta[0])):
                 return Supremum(found.value + found.gain)
-            if found.gain < EXHAUSTED * least_weight:
+            if found.gain < exhausted * least_weight:
                 return Supremum(found.value, step[0] @ to_first_basis.T)
         likelihood, point, root = _rebased(likelihood, found.point)
         to_first_basis = solve_triangular(root, to_first_basis.T, trans="T").T
@@ -55,7 +69,7 @@ def _rebased(likelihood: LinearLikelihood, point: Array) -> tuple[LinearLikeliho
     family, y, weights = likelihood.family, likelihood.y, likelihood.weights
     coefficients, extra = likelihood.split(point[None])
     eta = likelihood.predictors(coefficients, slice(None))
-    information = weights * np.trace(family.curvature(eta, extra, y)[0])
+    information = weights * np.abs(np.trace(family.curvature(eta, extra, y)[0]))
     information += 1e-20 * information.max() + 1e-200
     root = np.asarray(np.linalg.qr((likelihood.design * np.sqrt(information)).T, mode="r"))
     design = solve_triangular(root, likelihood.design, trans="T")

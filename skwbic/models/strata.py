@@ -20,7 +20,7 @@ class Strata(NamedTuple):
     locations: Array
     """Shape (nodes, rows)."""
     spreads: Array
-    """Shape (nodes, 1)."""
+    """Shape (nodes, parameters)."""
 
 
 def _cuts(size: int, shares: Array) -> Array:
@@ -28,19 +28,24 @@ def _cuts(size: int, shares: Array) -> Array:
 
 
 def stratify(locations: Array, spreads: Array) -> Strata:
-    """Average `locations` (draws, rows) and `spreads` (draws,) within cells of like draws."""
-    groups = [np.arange(len(spreads))]
-    if np.ptp(spreads):
-        groups = np.split(np.argsort(spreads), _cuts(len(spreads), SPREAD_SHARES)[1:-1])
+    """Average `locations` (draws, rows) and `spreads` (draws, ...) within cells of like draws."""
+    spreads, groups = spreads.reshape(len(locations), -1), [np.arange(len(spreads))]
+    for values in spreads.T[np.ptp(spreads, axis=0) > 0]:
+        groups = [
+            part
+            for group in groups
+            for part in np.split(
+                group[np.argsort(values[group])], _cuts(len(group), SPREAD_SHARES)[1:-1]
+            )
+        ]
     parts = []
     for group in groups:
         cuts = _cuts(len(group), SHARES)
         sizes = np.diff(cuts)[:, None]
         ordered = np.sort(np.ascontiguousarray(locations[group].T))
         means = np.add.reduceat(ordered, cuts[:-1], axis=1).T / sizes
-        parts.append(
-            (sizes[:, 0] / len(spreads), means, np.full(sizes.shape, spreads[group].mean()))
-        )
+        shared = np.tile(spreads[group].mean(axis=0), (len(sizes), 1))
+        parts.append((sizes[:, 0] / len(spreads), means, shared))
     return Strata(*map(np.concatenate, zip(*parts, strict=True)))
 
 

@@ -2,12 +2,22 @@
 
 from collections.abc import Sequence
 from copy import copy
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
 
 from skwbic.models.base import Array, Gaussian
-from skwbic.sampling.ensemble import GRADIENT, ArrayMove, Tempered, Walkers, stack, thinned, walk
+from skwbic.sampling.ensemble import (
+    GRADIENT,
+    LOG_DENSITY,
+    ArrayMove,
+    Tempered,
+    Walkers,
+    stack,
+    thinned,
+    walk,
+)
 from skwbic.sampling.errors import stein_residuals
 from skwbic.sampling.moves import HamiltonianMove, IndependenceMove, InTurn, ModeJump
 from skwbic.sampling.student import StudentT
@@ -22,6 +32,14 @@ TRAJECTORY = 1.6
 """A quarter of a period, after which a normal target has forgotten the start."""
 MAX_LEAPS = 32
 MAX_STAGES = 12
+GROWTH = 1.25
+"""A stage of burn-in that widens the fit by more is repeated: at a wall the mode is too thin."""
+MAX_REPEATS = 100
+SHEER = 20.0
+"""The whitened gradient of a wall so thin that walkers are hardly ever seen to touch it."""
+PROBES = 256
+STRAGGLING = 50.0
+"""The nats, besides one a dimension, by which no draw's density trails another's."""
 WALL = 1.5
 """The departure of a whitened gradient from a normal's that betrays a wall, as separation makes."""
 STEPS_TO_SETTLE = 8
@@ -80,13 +98,23 @@ class AdaptiveChains:
 
     def _burn_in(self) -> None:
         for _ in range(MAX_STAGES):
-            chain = self.advance(2)
+            for _ in range(MAX_REPEATS):
+                self._recall_stragglers()
+                before, chain = self.proposal.fit.scale, self.advance(2)
+                if np.linalg.norm(np.linalg.solve(before, self.proposal.fit.scale), 2) < GROWTH:
+                    break
             # The mean of u . grad log p + n_dim is 0 once the walkers have spread as they should.
             white, gradient = self.whitened(chain, self.proposal)
             balance = (white * gradient + 1).sum(axis=-1).mean(axis=0)
             is_spread = balance.mean() ** 2 * len(balance) < 4 * balance.var()
             if is_spread and self.acceptance > ACCEPTANCE - 0.15:
                 return
+
+    def _recall_stragglers(self) -> None:
+        """Move walkers that began beyond a wall, where no step is short enough, to the others."""
+        heights = self.walkers.records[:, LOG_DENSITY]
+        inside = np.flatnonzero(heights >= heights.max() - STRAGGLING - self.proposal.n_dim)
+        self.walkers = self.walkers.take(np.resize(inside, len(heights)))
 
     @property
     def displacement(self) -> float:
@@ -144,6 +172,30 @@ class AdaptiveChains:
     def whitened(chain: Walkers, frame: StudentT) -> tuple[Array, Array]:
         """Return the positions and gradients in the coordinates in which `frame` is standard."""
         return frame.whiten(chain.coords), chain.records[..., GRADIENT] @ frame.fit.scale
+
+    def smooth_gradients(self, chain: Walkers) -> tuple[Array, Array]:
+        """Return whitened positions and gradients along the axes that meet no sheer wall.
+
+        Across one, Stein's identity rests on huge gradients that are too rare to be seen.
+        """
+        white, gradient = self.whitened(chain, self.laplace)
+        if not self.has_wall:
+            return white, gradient
+        return white @ self._smooth_axes, gradient @ self._smooth_axes
+
+    @cached_property
+    def _smooth_axes(self) -> Array:
+        probes = self.density.at(self.proposal.draw(PROBES, np.random.default_rng(0)))
+        departures = np.add(*self.whitened(probes, self.proposal))
+        sizes = np.abs(departures).max(axis=1, keepdims=True)
+        departures /= np.maximum(sizes / SHEER**2, 1)
+        axes = np.linalg.eigh(departures.T @ departures)[1]
+        smooth = self.proposal.fit.scale @ axes[:, np.abs(departures @ axes).max(axis=0) < SHEER]
+        if not smooth.size:
+            return np.zeros((len(smooth), 1))
+        smooth = np.linalg.qr(np.linalg.solve(self.laplace.fit.scale, smooth))[0]
+        # Turn them as near as they go to the Laplace fit's own, along which log L is simplest.
+        return smooth @ np.linalg.eigh(smooth.T * np.arange(len(smooth)) @ smooth)[1]
 
     def _refit(self, chain: Walkers) -> Gaussian:
         """Move the normal fit towards the one that best matches the draws and their gradients.

@@ -173,7 +173,7 @@ class MomentRun(Run):
         """Return an estimate from each step and walker that is held."""
         parts = zip(*((*chain, skews) for chain, skews in self._held), strict=True)
         coords, records, skews = map(np.concatenate, parts)
-        white, gradient = self.chains.whitened(Walkers(coords, records), self.chains.laplace)
+        white, gradient = self.chains.smooth_gradients(Walkers(coords, records))
         limit = white[..., 0].size // DRAWS_PER_CONTROL - skews.shape[-1]
         controls = np.dstack([stein_controls(white, gradient, limit), skews])
         trace = Trace(records[..., LOG_LIKELIHOOD], records[..., CONDITIONAL_VARIANCE], controls)

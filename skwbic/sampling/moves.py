@@ -10,6 +10,9 @@ from skwbic.models.base import Array, Gaussian
 from skwbic.sampling.ensemble import GRADIENT, LOG_DENSITY, ArrayMove, Walkers
 from skwbic.sampling.student import StudentT
 
+MAX_KICK = 4.0
+"""A kick that passes a normal target's by this many standard deviations is a wall's."""
+
 
 class IndependenceMove(ArrayMove):
     """Proposes from a fixed distribution, wherever the walker is (Tierney, 1994)."""
@@ -26,7 +29,11 @@ class IndependenceMove(ArrayMove):
 
 
 class HamiltonianMove(ArrayMove):
-    """Leapfrog trajectories in coordinates whitened by `scale` (Neal, 2011)."""
+    """Leapfrog trajectories in coordinates whitened by `scale` (Neal, 2011).
+
+    At a wall too steep for the step, the momentum is reflected in place of a kick. That is
+    reversible and keeps volume, as a kick does.
+    """
 
     def __init__(self, scale: Array, step_size: float, n_leaps: int) -> None:
         self.scale = scale
@@ -41,13 +48,18 @@ class HamiltonianMove(ArrayMove):
         step = self.step_size * 1.3 * np.sqrt(random.random_sample((len(coords), 1)))
         momentum = random.standard_normal(coords.shape)
         start = records[:, LOG_DENSITY] - np.square(momentum).sum(axis=1) / 2
-        kick = step / 2 * records[:, GRADIENT] @ self.scale
-        for _ in range(self.n_leaps):
-            momentum += kick
-            coords = coords + step * momentum @ self.scale.T
-            records = density(coords)
-            kick = step / 2 * records[:, GRADIENT] @ self.scale
-            momentum += kick
+        for leap in range(self.n_leaps + 1):
+            if leap:
+                coords = coords + step * momentum @ self.scale.T
+                records = density(coords)
+            force = records[:, GRADIENT] @ self.scale
+            square = np.square(force).sum(axis=1, keepdims=True)
+            is_wall = square > 2 * coords.shape[1] + np.square(MAX_KICK / step)
+            if leap in (0, self.n_leaps):
+                momentum += force * np.where(is_wall, 0.0, step / 2)
+            else:
+                bounce = -2 * (momentum * force).sum(axis=1, keepdims=True) / (square + 1e-300)
+                momentum += force * np.where(is_wall, bounce, step)
         end = records[:, LOG_DENSITY] - np.square(momentum).sum(axis=1) / 2
         return Walkers(coords, records), end - start
 

@@ -49,7 +49,9 @@ def test_leave_one_out_of_counts_matches_integration():
     joint = terms.sum(axis=0) + stats.norm.logpdf(log_rate, scale=2)
     expected = (logsumexp(joint) - logsumexp(joint - terms, axis=1)).sum()
 
-    model = BayesCountRegressor(0, prior=priors.Normal(2), tol=0.02, random_state=0)
+    model = BayesCountRegressor(
+        0, family="poisson", prior=priors.Normal(2), tol=0.02, random_state=0
+    )
     model.fit(np.zeros((15, 1)), y)
 
     assert_close_to(model.criterion("looic"), expected, max_error=0.02)

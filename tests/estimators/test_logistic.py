@@ -73,8 +73,7 @@ def test_a_polynomial_separates_just_when_it_can_change_sign_often_enough(seed):
     rng = np.random.default_rng(seed)
     x = np.sort(rng.lognormal(size=100))
     y = rng.random(100) < expit(10 * (x - x.mean()))
-    # At degree 6, data one sign change from separation are within rounding of it: a stated limit.
-    for degree in range(1, 6):
+    for degree in range(1, 10):
         model = BayesLogisticClassifier(degree).fit(x[:, None], y)
         assert hasattr(model, "bic_") == (np.diff(y).sum() > degree)
 
@@ -162,3 +161,24 @@ def test_weights_are_repeated_rows_in_any_order(seed):
 def test_bad_input_is_named(options, y, message):
     with pytest.raises(ValueError, match=message):
         BayesLogisticClassifier(**options).fit(np.arange(6.0)[:, None], y)
+
+
+@pytest.mark.parametrize("n_rows", [100, 200_000])
+def test_an_identifier_is_refused_as_labels(n_rows):
+    X, names = np.zeros((n_rows, 1)), np.arange(n_rows).astype(str)
+    with pytest.warns(UserWarning), pytest.raises(ValueError, match="as an identifier"):
+        BayesLogisticClassifier().fit(X, names)
+
+
+def test_a_level_with_no_events_is_predicted_as_the_draws_have_it():
+    homes = data("ISLR", "Caravan")
+    X = pd.get_dummies(homes.MOSHOOFD, drop_first=True).to_numpy(float)
+    new = X[homes.MOSHOOFD == 4][:1]
+    models = [BayesLogisticClassifier(random_state=s).fit(X, homes.Purchase) for s in range(5)]
+    draws = models[0].sample_posterior(20_000)
+    expected = expit(draws["intercept"] + draws["coef"] @ new[0]).mean()
+
+    found = [model.predict_proba(new)[0, 1] for model in models]
+
+    assert expected == pytest.approx(0.0005, abs=0.0002)
+    np.testing.assert_allclose(found, expected, atol=0.0003)

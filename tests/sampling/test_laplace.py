@@ -4,6 +4,7 @@ from scipy.special import digamma, gammaln, polygamma
 
 from benchmarks.regular_errors import cases, estimates, reference
 from skwbic.models.base import Evaluation, Gaussian
+from skwbic.models.sketch import normal_points
 from skwbic.sampling import adaptive, laplace
 from skwbic.sampling.importance import QUANTITIES
 from skwbic.sampling.laplace import LaplaceSampler
@@ -77,12 +78,17 @@ def test_a_run_that_is_cut_short_says_so():
     assert "max_steps" in sampler.measure(Quantity.MEAN, 0.5).note
 
 
-@pytest.mark.parametrize(("shape", "tolerance"), [(2.0, 0.07), (1e4, 0.01)])
-def test_sketch_has_the_posterior_mean_and_spread(shape, tolerance):
-    sketch = LaplaceSampler(LogGammas(4, shape), Settings()).sketch
-    white = (sketch - digamma(shape)) / np.sqrt(polygamma(1, shape))
+@pytest.mark.parametrize(("shape", "tolerance"), [(30.0, 0.02), (1e4, 1e-4)])
+def test_normal_points_have_the_posterior_mean_and_spread(shape, tolerance):
+    target = LogGammas(4, shape)
+    points = normal_points(target, target.laplace(1.0), 1)
+    white = (points - digamma(shape)) / np.sqrt(polygamma(1, shape))
     np.testing.assert_allclose(white.mean(axis=0), 0, atol=tolerance)
     np.testing.assert_allclose(white.std(axis=0), 1, atol=tolerance)
+
+
+def test_a_skewed_posterior_has_no_normal_points():
+    assert normal_points(LogGammas(4, 2.0), LogGammas(4, 2.0).laplace(1.0), 1) is None
 
 
 @pytest.mark.parametrize("criterion", ["wbic", "log_marginal_likelihood"])
