@@ -1,6 +1,5 @@
 """Samples a regular model from its Laplace fit, and cancels most of the noise by controls."""
 
-from functools import cached_property
 from typing import Protocol, runtime_checkable
 
 import numpy as np
@@ -16,10 +15,9 @@ from skwbic.sampling.ensemble import (
     Tempered,
     Walkers,
 )
-from skwbic.sampling.errors import Trace, stein_controls, stein_residuals, summarise, unless
+from skwbic.sampling.errors import Trace, stein_controls, summarise, unless
 from skwbic.sampling.measurement import Measurement, Quantity
 from skwbic.sampling.run import Run, Settings, Source
-from skwbic.sampling.sketch import condense
 
 MAX_STEPS = 8192
 FIRST_STEPS = 4
@@ -30,9 +28,6 @@ BURN_IN = 1 / 8
 VARIANCE_STAGES = 7
 """Squares have a longer tail than log L, so their error needs this many times the first stage."""
 DRAWS_PER_CONTROL = 8
-SKETCH_ERROR = 0.01
-"""The error aimed at in a posterior mean, in posterior standard deviations."""
-MAX_SKETCH_DRAWS = 4096
 
 
 @runtime_checkable
@@ -72,31 +67,6 @@ class LaplaceSampler(ChainSampler):
         is_dear = chains.is_hard or self.n_rows > LONG_TABLE
         return kind(chains, FIRST_STEPS // 2 if is_dear else FIRST_STEPS, MAX_STEPS)
 
-    @cached_property
-    def has_wall(self) -> bool:
-        """Whether the posterior ends abruptly somewhere, so that `sketch` may lie beyond it."""
-        return self._start(1.0, self.settings.rng(1)).has_wall
-
-    @cached_property
-    def sketch(self) -> Array:
-        """Points, one a row, whose average of a smooth function is the posterior's.
-
-        Much data leave little room for curvature within the posterior, so fewer points do.
-        """
-        n_dim = self.target.n_dim
-        size = max(3 * n_dim, min(max(2**20 // self.n_rows, 32), 256))
-        chains = self._settled(1.0, self.settings.rng(1))
-        chain = chains.advance(-(-2 * size // self.n_walkers))
-        white, gradient = (
-            part.reshape(-1, n_dim) for part in chains.whitened(chain, chains.proposal)
-        )
-        noise = stein_residuals(white, gradient).var(axis=0).mean()
-        wanted = min(noise / SKETCH_ERROR**2, MAX_SKETCH_DRAWS)
-        if wanted > len(white):
-            chain = _join(chain, chains.advance(int(wanted - len(white)) // self.n_walkers + 1))
-        gradient = chain.records[..., GRADIENT]
-        return condense(chain.coords.reshape(-1, n_dim), gradient.reshape(-1, n_dim), size)
-
     def _start(self, beta: float, rng: np.random.Generator) -> AdaptiveChains:
         target = self.target
         if beta not in self._modes:
@@ -107,17 +77,6 @@ class LaplaceSampler(ChainSampler):
         return AdaptiveChains(
             Tempered(target, beta), self._modes[beta], self.n_walkers, rng, least_steps=least_steps
         )
-
-    def _settled(self, beta: float, rng: np.random.Generator) -> AdaptiveChains:
-        """Return chains with a longer burn-in, for draws that no error estimate watches over."""
-        chains = self._start(beta, rng)
-        chains.advance(2)
-        chains.settle(MAX_STEPS)
-        return chains
-
-
-def _join(first: Walkers, second: Walkers) -> Walkers:
-    return Walkers(*map(np.concatenate, zip(first, second, strict=True)))
 
 
 class MomentRun(Run):
