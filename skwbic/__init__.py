@@ -1,8 +1,6 @@
 """Bayesian model selection as scikit-learn estimators."""
 
 from skwbic import plot, priors
-from skwbic.criteria.switch import SwitchResult, switch_distribution
-from skwbic.criteria.table import Estimate
 from skwbic.estimators.counts import BayesCountRegressor
 from skwbic.estimators.curve import BayesCurveRegressor
 from skwbic.estimators.custom import BayesCustomEstimator
@@ -13,8 +11,10 @@ from skwbic.estimators.mixture import BayesNormalMixture
 from skwbic.estimators.polynomial import BayesPolyRegressor
 from skwbic.estimators.reduced_rank import BayesReducedRankRegressor
 from skwbic.exceptions import CriterionWarning, UndefinedCriterionError
+from skwbic.inference.criteria.switch import SwitchResult, switch_distribution
+from skwbic.inference.criteria.table import Estimate
 from skwbic.selection.scoring import FullData, criterion_scorer
-from skwbic.selection.subset import SubsetSelector
+from skwbic.selection.subsets.selector import SubsetSelector
 from skwbic.selection.switch import SwitchSelector
 from skwbic.selection.wbic import WBICSelector
 

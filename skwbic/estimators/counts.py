@@ -8,13 +8,13 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
 from skwbic import priors
-from skwbic.estimators.generalised import GeneralisedLinearEstimator
-from skwbic.estimators.lifecycle import all_or_nothing
-from skwbic.estimators.regression import intervals, mean_and_std, r_squared
-from skwbic.estimators.validation import read_features, read_table, read_target
-from skwbic.models.base import Array
-from skwbic.models.checks import one_of
-from skwbic.models.families import names_of
+from skwbic.estimators.base.generalised import GeneralisedLinearEstimator
+from skwbic.estimators.base.lifecycle import all_or_nothing
+from skwbic.estimators.base.regression import intervals, mean_and_std, r_squared
+from skwbic.estimators.inputs.validation import read_features, read_table, read_target
+from skwbic.models.glm.families import names_of
+from skwbic.numerics.arrays import Array
+from skwbic.numerics.checks import one_of
 
 
 class BayesCountRegressor(RegressorMixin, GeneralisedLinearEstimator):

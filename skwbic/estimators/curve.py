@@ -6,17 +6,17 @@ from typing import Any, Self
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
-from skwbic.estimators.black_box import BlackBoxEstimator
-from skwbic.estimators.lifecycle import all_or_nothing
-from skwbic.estimators.regression import BayesRegressor
-from skwbic.estimators.validation import read_features, read_table, read_target
-from skwbic.models.base import Array
-from skwbic.models.checks import one_of, positive
-from skwbic.models.curve import CurveModel
-from skwbic.models.independent_prior import IndependentPrior, refrozen
-from skwbic.models.noise import read_noise
-from skwbic.models.predictive import Predictive
-from skwbic.sampling.black_box import BlackBoxSampler
+from skwbic.estimators.base.black_box import BlackBoxEstimator
+from skwbic.estimators.base.lifecycle import all_or_nothing
+from skwbic.estimators.base.regression import BayesRegressor
+from skwbic.estimators.inputs.validation import read_features, read_table, read_target
+from skwbic.inference.rugged.engine import BlackBoxSampler
+from skwbic.models.user.curve import CurveModel
+from skwbic.models.user.independent_prior import IndependentPrior, refrozen
+from skwbic.numerics.arrays import Array
+from skwbic.numerics.checks import one_of, positive
+from skwbic.numerics.noise import read_noise
+from skwbic.numerics.predictive import Predictive
 
 
 class BayesCurveRegressor(BayesRegressor, BlackBoxEstimator):

@@ -9,13 +9,18 @@ from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 from sklearn.base import clone
 
-from skwbic.estimators.black_box import BlackBoxEstimator
-from skwbic.estimators.lifecycle import all_or_nothing
-from skwbic.estimators.validation import mean_over_rows, read_features, read_table, read_target
-from skwbic.models.base import Array
-from skwbic.models.custom import CustomModel
-from skwbic.models.rows import blocks
-from skwbic.sampling.black_box import BlackBoxSampler
+from skwbic.estimators.base.black_box import BlackBoxEstimator
+from skwbic.estimators.base.lifecycle import all_or_nothing
+from skwbic.estimators.inputs.validation import (
+    mean_over_rows,
+    read_features,
+    read_table,
+    read_target,
+)
+from skwbic.inference.rugged.engine import BlackBoxSampler
+from skwbic.models.user.custom import CustomModel
+from skwbic.numerics.arrays import Array
+from skwbic.numerics.rows import blocks
 
 
 class BayesCustomEstimator(BlackBoxEstimator, ABC):

@@ -7,17 +7,17 @@ from numpy.typing import ArrayLike
 from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
-from skwbic.estimators.base import BayesEstimator
-from skwbic.estimators.columns import is_series, read_column
-from skwbic.estimators.lifecycle import all_or_nothing, draw_seed
-from skwbic.estimators.one_column import OneColumnMixin
-from skwbic.estimators.validation import mean_over_rows, read_features, read_table
-from skwbic.models.base import Array
-from skwbic.models.checks import positive, whole
-from skwbic.models.dirichlet import MAX_OUTCOMES
-from skwbic.models.histogram import HistogramModel
-from skwbic.sampling.exact import ExactSampler
-from skwbic.sampling.run import Settings
+from skwbic.estimators.base.estimator import BayesEstimator
+from skwbic.estimators.base.lifecycle import all_or_nothing, draw_seed
+from skwbic.estimators.inputs.columns import is_series, read_column
+from skwbic.estimators.inputs.one_column import OneColumnMixin
+from skwbic.estimators.inputs.validation import mean_over_rows, read_features, read_table
+from skwbic.inference.exact import ExactSampler
+from skwbic.inference.run import Settings
+from skwbic.models.discrete.dirichlet import MAX_OUTCOMES
+from skwbic.models.discrete.histogram import HistogramModel
+from skwbic.numerics.arrays import Array
+from skwbic.numerics.checks import positive, whole
 
 
 class BayesHistogram(OneColumnMixin, DensityMixin, BayesEstimator):

@@ -10,10 +10,15 @@ from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from skwbic import priors
-from skwbic.estimators.generalised import GeneralisedLinearEstimator
-from skwbic.estimators.lifecycle import all_or_nothing
-from skwbic.estimators.validation import check_finite, read_features, read_table, require_target
-from skwbic.models.base import Array
+from skwbic.estimators.base.generalised import GeneralisedLinearEstimator
+from skwbic.estimators.base.lifecycle import all_or_nothing
+from skwbic.estimators.inputs.validation import (
+    check_finite,
+    read_features,
+    read_table,
+    require_target,
+)
+from skwbic.numerics.arrays import Array
 
 
 class BayesLogisticClassifier(ClassifierMixin, GeneralisedLinearEstimator):

@@ -5,17 +5,17 @@ from typing import Any, Self
 from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from skwbic.estimators.base import BayesEstimator
-from skwbic.estimators.lifecycle import all_or_nothing
-from skwbic.estimators.one_column import OneColumnMixin
-from skwbic.estimators.symbols import Alphabet, as_symbols
-from skwbic.estimators.validation import read_table
-from skwbic.models.base import Array
-from skwbic.models.checks import positive, whole
-from skwbic.models.dirichlet import check_table_size
-from skwbic.models.markov import MarkovModel
-from skwbic.sampling.exact import ExactSampler
-from skwbic.sampling.run import Settings
+from skwbic.estimators.base.estimator import BayesEstimator
+from skwbic.estimators.base.lifecycle import all_or_nothing
+from skwbic.estimators.inputs.one_column import OneColumnMixin
+from skwbic.estimators.inputs.symbols import Alphabet, as_symbols
+from skwbic.estimators.inputs.validation import read_table
+from skwbic.inference.exact import ExactSampler
+from skwbic.inference.run import Settings
+from skwbic.models.discrete.dirichlet import check_table_size
+from skwbic.models.discrete.markov import MarkovModel
+from skwbic.numerics.arrays import Array
+from skwbic.numerics.checks import positive, whole
 
 
 class BayesMarkovChain(OneColumnMixin, DensityMixin, BayesEstimator):

@@ -8,14 +8,14 @@ from scipy.special import logsumexp, softmax
 from sklearn.base import DensityMixin
 
 from skwbic import priors
-from skwbic.estimators.base import BayesEstimator
-from skwbic.estimators.lifecycle import all_or_nothing, draw_seed
-from skwbic.estimators.validation import mean_over_rows, read_features, read_table
-from skwbic.models.base import Array
-from skwbic.models.checks import one_of, whole
-from skwbic.models.mixture import NormalMixture
-from skwbic.models.mixture_likelihood import COVARIANCE_TYPES
-from skwbic.sampling.mixture import MixtureSampler
+from skwbic.estimators.base.estimator import BayesEstimator
+from skwbic.estimators.base.lifecycle import all_or_nothing, draw_seed
+from skwbic.estimators.inputs.validation import mean_over_rows, read_features, read_table
+from skwbic.models.mixture.engine import MixtureSampler
+from skwbic.models.mixture.likelihood import COVARIANCE_TYPES
+from skwbic.models.mixture.model import NormalMixture
+from skwbic.numerics.arrays import Array
+from skwbic.numerics.checks import one_of, whole
 
 
 class BayesNormalMixture(DensityMixin, BayesEstimator):

@@ -6,26 +6,26 @@ from typing import Any, Self, cast
 from numpy.typing import ArrayLike
 
 from skwbic import priors
-from skwbic.estimators.lifecycle import all_or_nothing
-from skwbic.estimators.regression import BayesRegressor
-from skwbic.estimators.validation import (
+from skwbic.estimators.base.lifecycle import all_or_nothing
+from skwbic.estimators.base.regression import BayesRegressor
+from skwbic.estimators.inputs.validation import (
     Table,
     feature_names,
     read_features,
     read_table,
     read_target,
 )
-from skwbic.models.base import Array
-from skwbic.models.checks import one_of, positive, whole
-from skwbic.models.least_squares import LeastSquares
-from skwbic.models.linear import LinearModel
-from skwbic.models.linear_targets import linear_target
-from skwbic.models.noise import read_noise
-from skwbic.models.predictive import Predictive
-from skwbic.models.robust_linear import RobustLinearModel
-from skwbic.sampling.collapsed import CollapsedSampler
-from skwbic.sampling.exact import ExactSampler
-from skwbic.sampling.robust import RobustSampler
+from skwbic.inference.exact import ExactSampler
+from skwbic.inference.smooth.collapsed import CollapsedSampler
+from skwbic.models.linear.model import LinearModel
+from skwbic.models.linear.targets import linear_target
+from skwbic.models.robust.engine import RobustSampler
+from skwbic.models.robust.model import RobustLinearModel
+from skwbic.numerics.arrays import Array
+from skwbic.numerics.checks import one_of, positive, whole
+from skwbic.numerics.least_squares import LeastSquares
+from skwbic.numerics.noise import read_noise
+from skwbic.numerics.predictive import Predictive
 
 OTHER_PRIORS = (
     priors.GPrior,

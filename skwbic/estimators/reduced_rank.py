@@ -8,15 +8,15 @@ from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin
 
 from skwbic import priors
-from skwbic.estimators.base import BayesEstimator
-from skwbic.estimators.lifecycle import all_or_nothing
-from skwbic.estimators.regression import ROWS_AT_ONCE, NumericTargetMixin, intervals
-from skwbic.estimators.validation import read_features, read_table, read_target
-from skwbic.models.base import Array
-from skwbic.models.checks import one_of, positive, whole
-from skwbic.models.predictive import Predictive
-from skwbic.models.reduced_rank import ReducedRankModel
-from skwbic.sampling.reduced_rank import ReducedRankSampler
+from skwbic.estimators.base.estimator import BayesEstimator
+from skwbic.estimators.base.lifecycle import all_or_nothing
+from skwbic.estimators.base.regression import ROWS_AT_ONCE, NumericTargetMixin, intervals
+from skwbic.estimators.inputs.validation import read_features, read_table, read_target
+from skwbic.models.reduced_rank.engine import ReducedRankSampler
+from skwbic.models.reduced_rank.model import ReducedRankModel
+from skwbic.numerics.arrays import Array
+from skwbic.numerics.checks import one_of, positive, whole
+from skwbic.numerics.predictive import Predictive
 
 
 class BayesReducedRankRegressor(MultiOutputMixin, NumericTargetMixin, BayesEstimator):

@@ -1,1 +1,1 @@
-"""The mathematics, in NumPy and SciPy only."""
+"""A package for each family of models, with its mathematics and its own moves."""

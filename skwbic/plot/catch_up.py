@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from skwbic.criteria.switch import SwitchResult, switch_distribution
+from skwbic.inference.criteria.switch import SwitchResult, switch_distribution
 from skwbic.plot.base import Display, add_legend
 
 MAX_POINTS = 2000

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import is_regressor
 
-from skwbic.estimators.columns import as_frame, is_frame, read_columns
-from skwbic.estimators.fitted import Fitted
-from skwbic.estimators.validation import as_numbers, read_per_row, read_target
+from skwbic.estimators.base.fitted import Fitted
+from skwbic.estimators.inputs.columns import as_frame, is_frame, read_columns
+from skwbic.estimators.inputs.validation import as_numbers, read_per_row, read_target
 from skwbic.plot.base import Display, add_legend, plain
 from skwbic.selection.base import committee_of
-from skwbic.selection.wrappers import final_step
+from skwbic.selection.candidates.wrappers import final_step
 
 
 class FitDisplay(Display):

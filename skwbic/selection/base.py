@@ -16,20 +16,27 @@ from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from skwbic.estimators.fitted import Fitted
-from skwbic.estimators.lifecycle import LazyAttributesMixin, draw_seed
-from skwbic.estimators.regression import r_squared
-from skwbic.estimators.validation import ROW_DATA, as_numbers, mean_over_rows, read_table
-from skwbic.models.base import Array
-from skwbic.models.checks import log_model_prior
-from skwbic.selection.averaging import Committee, call
-from skwbic.selection.candidate import Candidate, fit_candidates
-from skwbic.selection.grid import Entry, cut_notes, default_degrees, expand, set_inner, templates
+from skwbic.estimators.base.fitted import Fitted
+from skwbic.estimators.base.lifecycle import LazyAttributesMixin, draw_seed
+from skwbic.estimators.base.regression import r_squared
+from skwbic.estimators.inputs.validation import ROW_DATA, as_numbers, mean_over_rows, read_table
+from skwbic.numerics.arrays import Array
+from skwbic.numerics.checks import log_model_prior
+from skwbic.selection.candidates.averaging import Committee, call
+from skwbic.selection.candidates.candidate import Candidate, fit_candidates
+from skwbic.selection.candidates.grid import (
+    Entry,
+    cut_notes,
+    default_degrees,
+    expand,
+    set_inner,
+    templates,
+)
+from skwbic.selection.candidates.routing import given, router
+from skwbic.selection.candidates.wrappers import final_step, with_final
 from skwbic.selection.parallel import Workers
 from skwbic.selection.report import Report, edge_notes
 from skwbic.selection.results import ranks, results_table, winner
-from skwbic.selection.routing import given, router
-from skwbic.selection.wrappers import final_step, with_final
 
 
 def _winner_has(method: str) -> Callable[["BaseSelector"], bool]:

@@ -6,13 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from skwbic.criteria.analysis import wbic_limit
 from skwbic.exceptions import CriterionWarning
-from skwbic.models.base import Array, Mallows
-from skwbic.sampling.measurement import Measurement
-from skwbic.sampling.run import Goal
-from skwbic.selection.adapters import EVIDENCE, uncounted_parameters
-from skwbic.selection.candidate import Candidate, evidence_mismatch
+from skwbic.inference.criteria.analysis import wbic_limit
+from skwbic.inference.measurement import Measurement
+from skwbic.inference.model import Mallows
+from skwbic.inference.run import Goal
+from skwbic.numerics.arrays import Array
+from skwbic.selection.candidates.adapters import EVIDENCE, uncounted_parameters
+from skwbic.selection.candidates.candidate import Candidate, evidence_mismatch
 from skwbic.selection.parallel import Workers
 from skwbic.selection.race import race, weight_margin
 

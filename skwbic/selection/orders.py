@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from skwbic.estimators.validation import Table
-from skwbic.models.base import Array
-from skwbic.models.rows import lean
-from skwbic.models.sequential import Steps
+from skwbic.estimators.inputs.validation import Table
+from skwbic.inference.sequential import Steps
+from skwbic.numerics.arrays import Array
+from skwbic.numerics.rows import lean
 
 MAX_TERMS = 100_000_000
 

@@ -9,9 +9,9 @@ import numpy as np
 from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 
-from skwbic.criteria.threads import one_blas_thread
-from skwbic.models.checks import positive
-from skwbic.sampling.run import Goal
+from skwbic.inference.run import Goal
+from skwbic.numerics.checks import positive
+from skwbic.numerics.threads import one_blas_thread
 
 T = TypeVar("T")
 BAR_WIDTH = 30

@@ -5,8 +5,8 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from skwbic.models.base import Array
-from skwbic.sampling.measurement import SURE, Measurement
+from skwbic.inference.measurement import SURE, Measurement
+from skwbic.numerics.arrays import Array
 
 Measure: TypeAlias = Callable[[dict[int, float], bool], list[Measurement]]
 """Takes some rivals' floors by position, and whether this is their first estimate."""

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skwbic.criteria.table import FACTORS
-from skwbic.models.base import Array
+from skwbic.inference.criteria.table import FACTORS
+from skwbic.numerics.arrays import Array
 
 CLOSE = 0.5
 """A lead of fewer nats than this is called close, however precisely it is known."""

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy.stats import rankdata
 
-from skwbic.criteria.table import FACTORS
-from skwbic.models.base import Array
-from skwbic.sampling.measurement import Measurement
+from skwbic.inference.criteria.table import FACTORS
+from skwbic.inference.measurement import Measurement
+from skwbic.numerics.arrays import Array
 
 TIE = 1e-7
 """Scores closer than this, in nats, differ by rounding."""

@@ -9,20 +9,21 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.model_selection import BaseCrossValidator
 
-from skwbic.criteria.table import selection_criterion
-from skwbic.estimators.base import BayesEstimator
-from skwbic.estimators.fitted import Fitted
-from skwbic.estimators.validation import count_rows, read_per_row
+from skwbic.estimators.base.estimator import BayesEstimator
+from skwbic.estimators.base.fitted import Fitted
+from skwbic.estimators.inputs.validation import count_rows, read_per_row
 from skwbic.exceptions import CriterionWarning, UndefinedCriterionError
-from skwbic.models.base import FLAT_INTERCEPT, Array
-from skwbic.selection.adapters import EVIDENCE
-from skwbic.selection.candidate import Candidate
-from skwbic.selection.grid import Entry
-from skwbic.selection.routing import given
-from skwbic.selection.same_rows import Rows
-from skwbic.selection.submodels import RAW_PRIORS
-from skwbic.selection.target import TargetTransform
-from skwbic.selection.wrappers import check_blind, final_step, with_final
+from skwbic.inference.criteria.table import selection_criterion
+from skwbic.inference.model import FLAT_INTERCEPT
+from skwbic.numerics.arrays import Array
+from skwbic.selection.candidates.adapters import EVIDENCE
+from skwbic.selection.candidates.candidate import Candidate
+from skwbic.selection.candidates.grid import Entry
+from skwbic.selection.candidates.routing import given
+from skwbic.selection.candidates.same_rows import Rows
+from skwbic.selection.candidates.target import TargetTransform
+from skwbic.selection.candidates.wrappers import check_blind, final_step, with_final
+from skwbic.selection.subsets.submodels import RAW_PRIORS
 
 
 class FullData(BaseCrossValidator):

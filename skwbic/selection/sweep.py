@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skwbic.models.base import Array
+from skwbic.numerics.arrays import Array
 from skwbic.selection.base import GridSelector
+from skwbic.selection.candidates.wrappers import final_step
 from skwbic.selection.judging import score_all
 from skwbic.selection.parallel import Workers
-from skwbic.selection.wrappers import final_step
 
 
 class Sweep(NamedTuple):

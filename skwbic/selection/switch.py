@@ -8,21 +8,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
-from skwbic.criteria.switch import SwitchResult, check_theta, switch_distribution
-from skwbic.estimators.fitted import Fitted
-from skwbic.estimators.lifecycle import all_or_nothing, draw_seed
+from skwbic.estimators.base.fitted import Fitted
+from skwbic.estimators.base.lifecycle import all_or_nothing, draw_seed
 from skwbic.exceptions import UndefinedCriterionError
-from skwbic.models.base import Array
-from skwbic.models.checks import one_of
-from skwbic.models.polynomial import count_slopes
-from skwbic.models.sequential import Sequential, Steps
+from skwbic.inference.criteria.switch import SwitchResult, check_theta, switch_distribution
+from skwbic.inference.sequential import Sequential, Steps
+from skwbic.numerics.arrays import Array
+from skwbic.numerics.checks import one_of
+from skwbic.numerics.polynomial import count_slopes
 from skwbic.selection.base import GridSelector
-from skwbic.selection.candidate import Candidate, evidence_mismatch
-from skwbic.selection.grid import Entry
+from skwbic.selection.candidates.candidate import Candidate, evidence_mismatch
+from skwbic.selection.candidates.grid import Entry
+from skwbic.selection.candidates.routing import given
 from skwbic.selection.orders import by_value, in_order, shuffled
 from skwbic.selection.parallel import Workers
 from skwbic.selection.report import Report, lead_note, marked, numbers
-from skwbic.selection.routing import given
 
 MAX_DEFAULT_SLOPES = 40
 """A row costs the square of a candidate's terms, in every order."""

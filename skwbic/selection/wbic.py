@@ -6,19 +6,19 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skwbic.criteria.table import FACTORS, POINTWISE, selection_criterion
-from skwbic.estimators.lifecycle import all_or_nothing
-from skwbic.estimators.validation import count_rows
+from skwbic.estimators.base.lifecycle import all_or_nothing
+from skwbic.estimators.inputs.validation import count_rows
 from skwbic.exceptions import UndefinedCriterionError
-from skwbic.models.base import Array
-from skwbic.models.checks import one_of
+from skwbic.inference.criteria.table import FACTORS, POINTWISE, selection_criterion
+from skwbic.numerics.arrays import Array
+from skwbic.numerics.checks import one_of
 from skwbic.selection.base import GridSelector
-from skwbic.selection.candidate import Candidate
+from skwbic.selection.candidates.candidate import Candidate
+from skwbic.selection.candidates.routing import given
 from skwbic.selection.judging import choose_criterion, score_all
 from skwbic.selection.parallel import Workers
 from skwbic.selection.report import Report, direction_note, lead_note, marked, numbers
 from skwbic.selection.results import score_columns
-from skwbic.selection.routing import given
 
 
 class WBICSelector(GridSelector):

@@ -11,9 +11,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_html_repr
 
 from skwbic import WBICSelector
-from skwbic.criteria.analysis import Analysis
-from skwbic.estimators.base import BayesEstimator
-from skwbic.sampling.ensemble import ArrayMove, Tempered, Walkers, walk
+from skwbic.estimators.base.estimator import BayesEstimator
+from skwbic.inference.criteria.analysis import Analysis
+from skwbic.inference.ensemble import ArrayMove, Tempered, Walkers, walk
 from tests.estimators.every_kind import MODELS, PROBLEMS, answers, each_of, problem
 
 

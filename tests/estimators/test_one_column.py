@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skwbic import BayesHistogram, BayesMarkovChain
-from skwbic.estimators.validation import read_features
+from skwbic.estimators.inputs.validation import read_features
 
 
 class FirstColumnHistogram(BayesHistogram):

@@ -5,7 +5,7 @@ from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from skwbic import BayesPolyRegressor, WBICSelector
-from skwbic.criteria.threads import one_blas_thread
+from skwbic.numerics.threads import one_blas_thread
 
 
 def scores(data, **options):

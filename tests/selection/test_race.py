@@ -3,8 +3,8 @@ import pytest
 from sklearn.exceptions import ConvergenceWarning
 
 from skwbic import BayesLogisticClassifier, BayesPolyRegressor, SwitchSelector, WBICSelector
-from skwbic.sampling import run
-from skwbic.sampling.measurement import Measurement
+from skwbic.inference import run
+from skwbic.inference.measurement import Measurement
 from skwbic.selection.race import race
 
 

@@ -3,8 +3,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from skwbic import BayesCountRegressor, BayesLogisticClassifier, SubsetSelector, priors
-from skwbic.selection.screening import Screen
-from skwbic.selection.submodels import Submodels
+from skwbic.selection.subsets.screening import Screen
+from skwbic.selection.subsets.submodels import Submodels
 
 
 def table(n_columns=4):

@@ -19,7 +19,7 @@ from skwbic import (
     WBICSelector,
     priors,
 )
-from skwbic.sampling.run import Refinement
+from skwbic.inference.run import Refinement
 
 
 def degrees(stop, **options):

@@ -1,0 +1,61 @@
+"""All that selectors, scorers and plots may know of an estimator beyond its public face."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Protocol, runtime_checkable
+
+from skwbic.estimators.base.estimator import BayesEstimator
+from skwbic.numerics.arrays import Array
+from skwbic.numerics.predictive import Predictive
+
+
+class Fitted:
+    """A fitted estimator's data, model and results."""
+
+    def __init__(self, estimator: BayesEstimator) -> None:
+        self._estimator: Any = estimator
+        self.analysis, self.table = estimator._analysis, estimator._table_
+        self.model = self.analysis.model
+
+    @classmethod
+    def of(cls, estimator: Any) -> "Fitted | None":
+        """Return None for an estimator that is not skwbic's."""
+        return cls(estimator) if isinstance(estimator, BayesEstimator) else None
+
+    def target(self) -> Array | None:
+        """Return the y of the fit, in a form that `fit` accepts."""
+        return self._estimator._training_target()
+
+    def read(self, X: Any) -> Array:
+        """Read new rows as `table.X` holds those of the fit."""
+        return self._estimator._read_new(X)
+
+    def mean(self, X: Array) -> Array:
+        """Return a regressor's predictions at rows that have been read."""
+        return self._estimator._mean(X)
+
+    def row_scales(self, n_rows: int, **row_data: Any) -> Array:
+        """Return a regressor's error bars or exposures for new rows."""
+        return self._estimator._row_scales(n_rows, **row_data)
+
+    def predictives(self, X: Any, kind: str, **row_data: Any) -> Iterator[Predictive]:
+        """Yield a regressor's predictive distributions of blocks of rows."""
+        return self._estimator._predictives(X, kind, **row_data)
+
+
+@runtime_checkable
+class SharesFits(Protocol):
+    """An estimator whose variants can share the work of fitting."""
+
+    @classmethod
+    def _fit_all(cls, estimators: Sequence[Any], X: Any, y: Any, **params: Any) -> None:
+        """Fit fresh estimators of this class to the same data."""
+
+
+def can_fit_together(estimators: Sequence[Any]) -> bool:
+    """Whether `fit_together` takes these estimators."""
+    return len(set(map(type, estimators))) == 1 and issubclass(type(estimators[0]), SharesFits)
+
+
+def fit_together(estimators: Sequence[SharesFits], X: Any, y: Any, **params: Any) -> None:
+    """Fit fresh estimators to the same data, at less cost than one by one."""
+    estimators[0]._fit_all(estimators, X, y, **params)

@@ -1,0 +1,1 @@
+"""Reads data as users hold it."""

@@ -1,0 +1,215 @@
+"""Independent chains on a smooth target, which choose and tune their own move."""
+
+from collections.abc import Sequence
+from copy import copy
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+
+from skwbic.inference.ensemble import (
+    GRADIENT,
+    LOG_DENSITY,
+    ArrayMove,
+    Tempered,
+    Walkers,
+    stack,
+    thinned,
+    walk,
+)
+from skwbic.inference.estimates import stein_residuals
+from skwbic.inference.model import Gaussian
+from skwbic.inference.smooth.moves import HamiltonianMove, IndependenceMove, InTurn, ModeJump
+from skwbic.inference.student import StudentT
+from skwbic.numerics.arrays import Array
+
+TRIES = 3
+"""The draws from which each walker picks its start."""
+GOOD_EFFICIENCY = 0.5
+"""The share of effective draws, or of accepted ones, above which independent proposals serve."""
+ACCEPTANCE = 0.8
+"""What trajectories are tuned to."""
+TRAJECTORY = 1.6
+"""A quarter of a period, after which a normal target has forgotten the start."""
+MAX_LEAPS = 32
+MAX_STAGES = 12
+GROWTH = 1.25
+"""A stage of burn-in that widens the fit by more is repeated: at a wall the mode is too thin."""
+MAX_REPEATS = 100
+SHEER = 20.0
+"""The whitened gradient of a wall so thin that walkers are hardly ever seen to touch it."""
+PROBES = 256
+STRAGGLING = 50.0
+"""The nats, besides one a dimension, by which no draw's density trails another's."""
+WALL = 1.5
+"""The departure of a whitened gradient from a normal's that betrays a wall, as separation makes."""
+STEPS_TO_SETTLE = 8
+"""For each standard deviation by which the walkers have left the normal approximation."""
+MAX_STEPS_TO_SETTLE = 48
+MAX_HELD = 2**22
+"""The coordinates of a chain that are held at once."""
+PATIENCE = 32
+"""The longest run of independent proposals. If more are needed, walkers stick in some tail."""
+
+
+class AdaptiveChains:
+    """Walkers that are burnt in from normal approximations at the `modes`, the chief one first.
+
+    They take independent proposals if there is one nearly normal mode, and else trajectories.
+    `least_steps` asks for trajectories, and for that many before the chains count as settled.
+    The move changes only between calls of `advance`.
+    """
+
+    def __init__(
+        self,
+        density: Tempered,
+        modes: Sequence[Gaussian],
+        n_walkers: int,
+        rng: np.random.Generator,
+        *,
+        least_steps: int = 0,
+    ) -> None:
+        self.density, self.rng, laplace = density, rng, modes[0]
+        self._jump = ModeJump(modes) if len(modes) > 1 else None
+        self.laplace = self.proposal = StudentT(laplace)
+        self.step_size = len(laplace.mean) ** -0.25
+        pilot = density.at(self.proposal.draw(TRIES * n_walkers, rng))
+        log_ratio = self.proposal.log_ratio(pilot)
+        keys = log_ratio + rng.gumbel(size=len(log_ratio))
+        weights = np.exp(log_ratio - log_ratio.max())
+        efficiency = weights.mean() ** 2 / np.square(weights).mean()
+        # Opposite a wall may lie a plain that a few draws in several dimensions do not find.
+        departures = np.square(np.add(*self.whitened(pilot, self.laplace))).mean(axis=0)
+        self.has_wall = departures.max() > WALL**2
+        is_uneven = len(modes) > 1 or (self.has_wall and len(departures) > 1)
+        self.is_hard = least_steps > 0 or is_uneven or efficiency < GOOD_EFFICIENCY
+        self.n_steps, self.least_steps = 0, least_steps
+        if self.is_hard:
+            self.walkers = pilot.take(np.sort(np.argsort(keys)[-n_walkers:]))
+            if self._jump:
+                self.walkers = next(islice(walk(density, self.walkers, self._jump, rng), 20, None))
+            self._burn_in()
+        else:
+            picks = keys.reshape(TRIES, -1).argmax(axis=0)
+            self.walkers = pilot.take(picks * n_walkers + np.arange(n_walkers))
+            # The mean of a skewed target lies off its mode, and proposals do better from there.
+            shift = stein_residuals(*self.whitened(self.walkers, self.laplace)).mean(axis=0)
+            self.proposal = StudentT(laplace._replace(mean=laplace.mean + laplace.scale @ shift))
+            self.advance(1 if efficiency > (1 + GOOD_EFFICIENCY) / 2 else 2)
+
+    def _burn_in(self) -> None:
+        for _ in range(MAX_STAGES):
+            for _ in range(MAX_REPEATS):
+                self._recall_stragglers()
+                before, chain = self.proposal.fit.scale, self.advance(2)
+                if np.linalg.norm(np.linalg.solve(before, self.proposal.fit.scale), 2) < GROWTH:
+                    break
+            # The mean of u . grad log p + n_dim is 0 once the walkers have spread as they should.
+            white, gradient = self.whitened(chain, self.proposal)
+            balance = (white * gradient + 1).sum(axis=-1).mean(axis=0)
+            is_spread = balance.mean() ** 2 * len(balance) < 4 * balance.var()
+            if is_spread and self.acceptance > ACCEPTANCE - 0.15:
+                return
+
+    def _recall_stragglers(self) -> None:
+        """Move walkers that began beyond a wall, where no step is short enough, to the others."""
+        heights = self.walkers.records[:, LOG_DENSITY]
+        inside = np.flatnonzero(heights >= heights.max() - STRAGGLING - self.proposal.n_dim)
+        self.walkers = self.walkers.take(np.resize(inside, len(heights)))
+
+    @property
+    def displacement(self) -> float:
+        """How far the walkers' mean lies from the mode, in the approximation's deviations."""
+        return float(np.linalg.norm(self.laplace.whiten(self.proposal.fit.mean)))
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether the walkers have had time to find a posterior so far from its mode."""
+        needed = min(STEPS_TO_SETTLE * self.displacement, MAX_STEPS_TO_SETTLE)
+        return not self.is_hard or self.n_steps >= max(needed, self.least_steps)
+
+    def settle(self, max_steps: int) -> None:
+        """Walk until the chains are settled, or have taken `max_steps`."""
+        while not self.is_settled and self.n_steps < max_steps:
+            self.advance(min(4, max_steps - self.n_steps))
+
+    def batches(self, n_steps: int) -> list[int]:
+        """Split the next steps into even batches that fit in memory, and choose their move."""
+        self.is_hard |= self.n_steps + n_steps > PATIENCE
+        count = min(-(-n_steps * self.walkers.coords.size // MAX_HELD), n_steps)
+        return [(n_steps + i) // count for i in range(count)]
+
+    def draw(self, size: int, rng: np.random.Generator) -> Array:
+        """Return nearly independent draws, leaving the chains where they are."""
+        return thinned(walk(self.density, self.walkers, self._moves()[1], rng), size, gap=2)
+
+    def frozen(self) -> "AdaptiveChains":
+        """Return a copy that later steps do not change."""
+        return copy(self)
+
+    def _moves(self) -> tuple[ArrayMove, ArrayMove]:
+        """Return the move within a mode, and the whole step."""
+        move: ArrayMove = self.trajectories() if self.is_hard else IndependenceMove(self.proposal)
+        return move, InTurn(self._jump, move) if self._jump else move
+
+    def trajectories(self) -> HamiltonianMove:
+        """Return the Hamiltonian move as it is now tuned."""
+        n_leaps = min(int(np.ceil(TRAJECTORY / self.step_size)), MAX_LEAPS)
+        return HamiltonianMove(self.proposal.fit.scale, self.step_size, n_leaps)
+
+    def advance(self, n_steps: int) -> Walkers:
+        """Return the chain of the next steps of emcee, and learn from it."""
+        move, moves = self._moves()
+        chain = stack(list(islice(walk(self.density, self.walkers, moves, self.rng), n_steps)))
+        self.walkers, self.n_steps = chain.take(-1), self.n_steps + n_steps
+        self.acceptance = move.n_accepted / move.n_proposed
+        if self.is_hard:
+            self.step_size = min(self.step_size * np.exp(1.5 * (self.acceptance - ACCEPTANCE)), 1.2)
+            self.proposal = StudentT(self._refit(chain))
+        self.is_hard |= self.acceptance < GOOD_EFFICIENCY
+        return chain
+
+    @staticmethod
+    def whitened(chain: Walkers, frame: StudentT) -> tuple[Array, Array]:
+        """Return the positions and gradients in the coordinates in which `frame` is standard."""
+        return frame.whiten(chain.coords), chain.records[..., GRADIENT] @ frame.fit.scale
+
+    def smooth_gradients(self, chain: Walkers) -> tuple[Array, Array]:
+        """Return whitened positions and gradients along the axes that meet no sheer wall.
+
+        Across one, Stein's identity rests on huge gradients that are too rare to be seen.
+        """
+        white, gradient = self.whitened(chain, self.laplace)
+        if not self.has_wall:
+            return white, gradient
+        return white @ self._smooth_axes, gradient @ self._smooth_axes
+
+    @cached_property
+    def _smooth_axes(self) -> Array:
+        probes = self.density.at(self.proposal.draw(PROBES, np.random.default_rng(0)))
+        departures = np.add(*self.whitened(probes, self.proposal))
+        sizes = np.abs(departures).max(axis=1, keepdims=True)
+        departures /= np.maximum(sizes / SHEER**2, 1)
+        axes = np.linalg.eigh(departures.T @ departures)[1]
+        smooth = self.proposal.fit.scale @ axes[:, np.abs(departures @ axes).max(axis=0) < SHEER]
+        if not smooth.size:
+            return np.zeros((len(smooth), 1))
+        smooth = np.linalg.qr(np.linalg.solve(self.laplace.fit.scale, smooth))[0]
+        # Turn them as near as they go to the Laplace fit's own, along which log L is simplest.
+        return smooth @ np.linalg.eigh(smooth.T * np.arange(len(smooth)) @ smooth)[1]
+
+    def _refit(self, chain: Walkers) -> Gaussian:
+        """Move the normal fit towards the one that best matches the draws and their gradients.
+
+        That is the geometric mean of the draws' covariance and the inverse of the gradients',
+        which has no sampling error if the target is normal.
+        """
+        fit, n_dim = self.proposal.fit, self.proposal.n_dim
+        white, gradient = (part.reshape(-1, n_dim) for part in self.whitened(chain, self.proposal))
+        centre = stein_residuals(white, gradient).mean(axis=0)
+        white = white - white.mean(axis=0)
+        prior = (10 + n_dim) * np.eye(n_dim)
+        root = np.linalg.cholesky(white.T @ white + prior)
+        values, vectors = np.linalg.eigh(root.T @ (gradient.T @ gradient + prior) @ root)
+        scale = root @ vectors / values**0.25
+        return Gaussian(fit.mean + fit.scale @ centre, fit.scale @ scale)

@@ -1,0 +1,1 @@
+"""Regression under any family, with no penalised terms."""

@@ -1,0 +1,119 @@
+"""Integrates the coefficients, and if asked the noise, out of a tempered normal linear model.
+
+In orthonormal coordinates each least-squares estimate z is N(theta, s²), and under every prior
+theta is flat or N(0, ratio x s²). All arrays broadcast, with groups of coordinates that share a
+ratio on the last axis, so one call serves many hyperparameters, subsets or prefixes.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import digamma, gammaln, zeta
+
+from skwbic.numerics.arrays import Array
+
+LEAST_SHAPE = 1e-9
+"""Stands in for the shape of an improper posterior of s², whose mean curve is still of use."""
+
+
+class Statistics(NamedTuple):
+    """What the likelihood keeps of the data."""
+
+    n: Any
+    rss: Any
+    log_constant: Any
+    """The part of log L that holds no parameter."""
+    counts: Array
+    """The number of coordinates in each group."""
+    squares: Array
+    """Each group's sum of z², taken about the prior mean."""
+    n_flat: int = 0
+    """The coordinates whose prior is flat; they belong to no group."""
+    log_flat_density: Any = 0.0
+    """Their prior density."""
+
+
+class InverseGamma(NamedTuple):
+    """A prior on s². The default is p(s²) ~ 1/s²."""
+
+    shape: float = 0.0
+    rate: float = 0.0
+
+    @property
+    def log_constant(self) -> float:
+        """The log of its normalising factor."""
+        return self.shape * np.log(self.rate) - gammaln(self.shape) if self.shape else 0.0
+
+    def log_density(self, log_variance: Array) -> Array:
+        """Return the log density of log s²."""
+        return self.log_constant - self.shape * log_variance - self.rate * np.exp(-log_variance)
+
+
+class Conditional(NamedTuple):
+    """A tempered posterior, given the ratios.
+
+    1/s² is gamma with mean exp(-log_variance), and given s² a coordinate is
+    N((1 - shrinkage) z, (1 - shrinkage) s² / beta).
+    """
+
+    statistics: Statistics
+    beta: float
+    log_integral: Array
+    """Of prior x L**beta."""
+    shrinkage: Array
+    """How far each group is drawn to its prior mean, from 0 to 1."""
+    trust: Array
+    """1 - shrinkage, kept apart because either may be tiny."""
+    shape: Any
+    """Of the gamma distribution; None where s² is given."""
+    log_variance: Array
+
+    def log_likelihood_moments(self) -> tuple[Array, Array]:
+        """Return the mean and the variance of log L."""
+        n, rss, log_constant, counts, squares, n_flat, _ = self.statistics
+        bias = squares * np.square(self.shrinkage)
+        precision = np.exp(-self.log_variance)
+        mean, variance = self.noise_moments(n, precision * (rss + bias.sum(axis=-1)))
+        mean += log_constant - (n_flat + (counts * self.trust).sum(axis=-1)) / (2 * self.beta)
+        variance += precision * (bias * self.trust).sum(axis=-1) / self.beta
+        variance += (n_flat + (counts * np.square(self.trust)).sum(axis=-1)) / (2 * self.beta**2)
+        return mean, variance
+
+    def noise_moments(self, n: Any, misfit: Array) -> tuple[Array, Array]:
+        """Return the mean and variance over s² of -(n log s² + S / s²) / 2.
+
+        `misfit` is S x E[1/s²].
+        """
+        mean = -(n * self.log_variance + misfit) / 2
+        if self.shape is None:
+            return mean, np.zeros_like(mean)
+        trigamma = zeta(2, self.shape)
+        return (
+            mean + n / 2 * (digamma(self.shape) - np.log(self.shape)),
+            (n**2 * trigamma + misfit * (misfit - 2 * n) / self.shape) / 4,
+        )
+
+
+def condition(
+    statistics: Statistics, ratio: Array, noise: InverseGamma | Array | float, beta: float = 1.0
+) -> Conditional:
+    """Return the posterior under prior x L**beta. `noise` is the prior of s², or log s² itself."""
+    n, rss, log_constant, counts, squares, n_flat, log_flat_density = statistics
+    gain = beta * ratio
+    shrinkage = 1 / (1 + gain)
+    half_misfit = beta / 2 * (rss + (squares * shrinkage).sum(axis=-1))
+    half_count = (beta * n - n_flat) / 2
+    log_integral = (
+        beta * log_constant + log_flat_density + n_flat / 2 * np.log(2 * np.pi / beta)
+    ) - (counts * np.log1p(gain)).sum(axis=-1) / 2
+    if isinstance(noise, InverseGamma):
+        shape = np.maximum(noise.shape + half_count, LEAST_SHAPE)
+        log_rate = np.log(noise.rate + half_misfit)
+        log_integral = log_integral + (noise.log_constant + gammaln(shape)) - shape * log_rate
+        log_variance = log_rate - np.log(shape)
+    else:
+        shape = None
+        log_integral = log_integral - half_count * noise - half_misfit * np.exp(-noise)
+        log_variance = np.broadcast_to(noise, log_integral.shape)
+    trust = gain * shrinkage
+    return Conditional(statistics, beta, log_integral, shrinkage, trust, shape, log_variance)

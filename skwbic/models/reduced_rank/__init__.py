@@ -1,0 +1,1 @@
+"""Regression of several outputs on a few factors."""

@@ -1,0 +1,1 @@
+"""Models whose likelihood is the user's code."""

@@ -1,0 +1,1 @@
+"""Arrays, bases, quadrature and distributions: nothing about models."""

@@ -1,1 +1,0 @@
-"""Monte Carlo on emcee: moves, annealing and error estimates."""

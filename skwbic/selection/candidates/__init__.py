@@ -1,0 +1,1 @@
+"""A candidate: how it is made, fitted, and seen through its wrappers."""

@@ -1,0 +1,107 @@
+"""Turns a selector's `estimator` and `param_grid` into unfitted, seeded candidates."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.model_selection import ParameterGrid
+
+from skwbic.estimators.polynomial import BayesPolyRegressor
+from skwbic.numerics.polynomial import count_slopes
+from skwbic.selection.candidates.wrappers import seeded
+
+MAX_DEFAULT_DEGREE = 15
+MAX_DEFAULT_SLOPES = 500
+
+
+class Entry(NamedTuple):
+    """A candidate before it is fitted."""
+
+    name: str
+    params: dict[str, Any]
+    estimator: Any
+
+
+def default_degrees(n: float, n_features: int) -> list[int]:
+    """Return the degrees that n observations of so many columns can judge."""
+    by_wbic = n / np.log(n) - 4 if n >= 3 else 0
+    limit = min(MAX_DEFAULT_SLOPES, max(by_wbic, min(5, n // 2)))
+    return [
+        degree
+        for degree in range(MAX_DEFAULT_DEGREE + 1)
+        if count_slopes(n_features, degree) <= limit or (degree == 1 and n_features + 1 < n)
+    ]
+
+
+def cut_notes(highest: int, n_features: int) -> list[str]:
+    """Flag default degrees that stop so low that a plain curve would go unseen."""
+    if highest > 2:
+        return []
+    return [
+        f"Degrees above {highest} were not tried: the next has "
+        f"{count_slopes(n_features, highest + 1):,} slopes, too many for the default grid on these "
+        "rows. Pass a grid to try them, or use SubsetSelector to choose among the terms."
+    ]
+
+
+def templates(estimator: Any) -> list[tuple[str | None, Any]]:
+    """Return the estimators that the grid applies to, with their names if they have any."""
+    if not isinstance(estimator, list | tuple):
+        return [(None, BayesPolyRegressor() if estimator is None else estimator)]
+    named = [pair for pair in estimator if isinstance(pair, list | tuple) and len(pair) == 2]
+    if not named or len({str(name) for name, _ in named}) < len(estimator):
+        raise ValueError(
+            "A list of candidates must hold (name, estimator) pairs with distinct names; "
+            f"got {estimator!r}."
+        )
+    return [(str(name), each) for name, each in named]
+
+
+def expand(estimator: Any, param_grid: Any, seed: int) -> list[Entry]:
+    """Return a fresh clone for each named estimator and point of the grid."""
+    entries = []
+    for name, template in templates(estimator):
+        for params in ParameterGrid({} if param_grid is None else param_grid):
+            candidate = seeded(_configured(template, params), seed)
+            parts = [] if name is None else [name]
+            parts += [f"{key}={_one_line(value)}" for key, value in params.items()]
+            label = ", ".join(parts) or type(template).__name__
+            entries.append(
+                Entry(label, params if name is None else {"name": name, **params}, candidate)
+            )
+    if not entries:
+        raise ValueError("param_grid holds no candidate.")
+    return entries
+
+
+def _configured(template: Any, params: dict[str, Any]) -> Any:
+    return clone(template).set_params(**clone(params, safe=False)) if params else clone(template)
+
+
+def set_inner(estimator: Any, params: dict[str, Any]) -> Any:
+    """Return a selector's `estimator` with `params` set, as name__parameter in a list."""
+    if estimator is None:
+        raise ValueError(f"estimator is None, so it has no parameter {min(params)!r}. Pass one.")
+    if not isinstance(estimator, list | tuple):
+        return estimator.set_params(**params)
+    named = dict(templates(estimator))
+    for key in sorted(params, key=len):  # a candidate is replaced before it is tuned
+        name, _, inner = key.partition("__")
+        if name not in named:
+            raise ValueError(
+                f"Invalid parameter 'estimator__{key}': the candidates are named "
+                f"{', '.join(map(repr, named))}. Write estimator__<name>__<parameter>."
+            )
+        named[name] = _configured(named[name], {inner: params[key]}) if inner else params[key]
+    return list(named.items())
+
+
+def _one_line(value: Any) -> str:
+    """Describe a parameter's value, with no address in memory where that can be helped."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key}: {_one_line(each)}" for key, each in value.items()) + "}"
+    if hasattr(value, "dist"):  # a frozen SciPy distribution
+        arguments = [*map(_one_line, value.args), *(f"{k}={v}" for k, v in value.kwds.items())]
+        return f"{value.dist.name}({', '.join(arguments)})"
+    text = f"{value:g}" if isinstance(value, float) else getattr(value, "__name__", str(value))
+    return " ".join(text.split())

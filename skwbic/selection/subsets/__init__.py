@@ -1,0 +1,1 @@
+"""`SubsetSelector` and its parts."""
