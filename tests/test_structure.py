@@ -13,9 +13,9 @@ PACKAGE = Path(skwbic.__file__).parent
 LAYERS = [
     "exceptions",
     "priors",
+    "numerics",
+    "inference",
     "models",
-    "sampling",
-    "criteria",
     "estimators",
     "selection",
     "plot",
@@ -41,9 +41,18 @@ def test_imports_go_one_way(layer):
                 assert LAYERS.index(inner[0]) <= LAYERS.index(layer), path
             else:
                 assert not any(part.startswith("_") for part in inner), path
-                assert package != "emcee" or layer == "sampling", path
+                assert package != "emcee" or layer == "inference", path
                 if layer == "models":
                     assert package in {"numpy", "scipy", *sys.stdlib_module_names}, path
+
+
+def test_generic_code_names_no_model():
+    for path in MODULES:
+        if (
+            path.relative_to(PACKAGE).parts[0] in ("selection", "plot")
+            and "subsets" not in path.parts
+        ):
+            assert ["skwbic", "models"] not in [name[:2] for name in imports(path)], path
 
 
 def test_importing_loads_no_plotting_library():
