@@ -1,34 +1,50 @@
 """A selector's scores with their errors."""
 
+import re
 from collections.abc import Sequence
 from numbers import Real
-from typing import Any, Self
+from textwrap import fill
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
+from skwbic.numerics.arrays import Array
 from skwbic.plot.base import TITLES, Display, add_legend, plain
+from skwbic.selection.report import clipped, short_names
+
+MAX_LINES, MAX_NAMED, NAME_WIDTH = 8, 12, 30
+FEW, SHORT = 6, 30
+"""So few names, of so few letters, fit along the x axis."""
+Drawn: TypeAlias = tuple[dict[str, Any], tuple[Any, float]]
+"""The entries of the legend, and where the winner lies."""
 
 
 class CriterionDisplay(Display):
     """The candidates' scores, with bars of two Monte Carlo errors, and the winner ringed.
 
+    Values of a parameter, or a few names, run along the x axis. More names are listed downwards.
+
     Parameters
     ----------
     candidates : sequence
-        Each candidate's name, or its value of the one parameter that was searched.
+        Each candidate's name, or its value of a parameter. Among values, NaN is a candidate
+        that lacks the parameter, and is drawn as a level line.
     scores, errors : array-like of shape (n_candidates,)
         In nats. An undefined candidate has the score -inf, and is marked.
     criterion : str, default="wbic"
     best_index : int, default=None
         None is the largest score.
     param_name : str, default=None
+    lines : sequence of str, default=None
+        The label of the line that each value lies on.
 
     Attributes
     ----------
     ax_, figure_ : matplotlib Axes and Figure
     errorbar_ : matplotlib ErrorbarContainer
+        Of the first line.
     """
 
     def __init__(
@@ -40,61 +56,117 @@ class CriterionDisplay(Display):
         criterion: str = "wbic",
         best_index: int | None = None,
         param_name: str | None = None,
+        lines: Sequence[str] | None = None,
     ) -> None:
         self.candidates = candidates
         self.scores = np.asarray(scores, dtype=float)
         self.errors = np.asarray(errors, dtype=float)
         self.criterion = criterion
         self.best_index = int(self.scores.argmax()) if best_index is None else best_index
-        self.param_name = param_name
+        self.param_name, self.lines = param_name, lines
 
     @classmethod
     def from_estimator(cls, selector: Any, *, ax: Any = None) -> Self:
-        """Draw the scores of a fitted `WBICSelector`."""
+        """Draw the scores of a fitted selector.
+
+        They run along the grid's longest range of numbers, with a line for each setting of the
+        other parameters. If there is none, as for subsets, the best 12 are listed by name.
+        """
         check_is_fitted(selector)
-        results = selector.results_
-        searched = [key for key in results if key.startswith("param_")]
-        one_parameter = len(searched) == 1 and results[searched[0]].dtype.kind in "if"
-        return cls(
-            results[searched[0] if one_parameter else "name"],
-            results["score"],
-            results["score_error"],
-            criterion=selector.criterion_,
-            best_index=selector.best_index_,
-            param_name=searched[0].removeprefix("param_") if one_parameter else None,
-        ).plot(ax=ax)
+        results, best = selector.results_, selector.best_index_
+        names, scores, errors = results["name"], results["score"], results["score_error"]
+        if key := _longest_range(results["params"]):
+            others = (re.sub(rf"(^|, ){re.escape(key)}=[^,]*", "", name) for name in names)
+            lines = short_names([each.removeprefix(", ") for each in others])
+            if len(set(lines)) <= MAX_LINES:
+                return cls(
+                    [params.get(key, np.nan) for params in results["params"]],
+                    scores,
+                    errors,
+                    criterion=selector.criterion_,
+                    best_index=best,
+                    param_name=key.rpartition("__")[2],
+                    lines=lines,
+                ).plot(ax=ax)
+        top = np.argsort(results["rank"], kind="stable")[:MAX_NAMED]
+        top = np.sort(top) if len(top) <= FEW else top
+        shown = short_names([names[i] for i in top])
+        options = {"criterion": selector.criterion_, "best_index": top.tolist().index(best)}
+        return cls(shown, scores[top], errors[top], **options).plot(ax=ax)
 
     def plot(self, ax: Any = None) -> Self:
         """Draw on `ax`, or on a new figure."""
         ax = self._use(ax)
-        numeric = all(isinstance(each, Real) for each in self.candidates)
-        positions = np.asarray(self.candidates) if numeric else np.arange(len(self.scores))
-        order = np.argsort(positions)
-        defined = order[np.isfinite(self.scores[order])]
+        title = f"{TITLES.get(self.criterion, self.criterion)} score (nats, larger is better)"
+        if all(isinstance(each, Real) for each in self.candidates):
+            entries, best = self._along(ax, title, np.asarray(self.candidates), "o-")
+        elif len(self.scores) <= FEW and all(len(str(x)) <= SHORT for x in self.candidates):
+            positions = np.arange(len(self.scores))
+            entries, best = self._along(ax, title, positions, "o")
+            ax.set_xticks(positions, map(plain, self.candidates), rotation=30, ha="right")
+        else:
+            entries, best = self._downwards(ax, title)
+        (entries["chosen"],) = ax.plot(*best, "o", markersize=13, fillstyle="none", color="C3")
+        if "undefined" in entries:
+            entries["undefined"] = entries.pop("undefined")
+        heading = "bars: ± 2 Monte Carlo errors" if np.any(self.errors > 0) else None
+        add_legend(ax, list(entries.values()), list(entries), title=heading, title_fontsize="small")
+        return self
+
+    def _along(self, ax: Any, title: str, values: Array, style: str) -> Drawn:
+        entries: dict[str, Any] = {}
+        lines, order = np.array(self.lines or [""] * len(values)), np.argsort(values)
+        is_defined, is_level = np.isfinite(self.scores), np.isnan(values)
+        drawn = []
+        for line in dict.fromkeys(lines[~is_level].tolist()):
+            on = order[((lines == line) & is_defined & ~is_level)[order]]
+            points = values[on], self.scores[on], 2 * self.errors[on]
+            drawn.append(ax.errorbar(*points, fmt=style, markersize=4, capsize=3))
+            entries[line or "score"] = drawn[-1]
+        self.errorbar_ = drawn[0]
+        for i in np.flatnonzero(is_level & is_defined):
+            entries[lines[i]] = ax.axhline(self.scores[i], ls="--", color=f"C{len(entries)}")
+        if len(undefined := values[~is_defined & ~is_level]):
+            margin = {"transform": ax.get_xaxis_transform(), "color": "gray"}
+            (entries["undefined"],) = ax.plot(undefined, [0.03] * len(undefined), "x", **margin)
+        low, high = np.nanmin(values), np.nanmax(values)
+        if low > 0 and high > 100 * low:
+            ax.set_xscale("log")
+        elif not np.any(values[~is_level] % 1):
+            ax.locator_params(axis="x", integer=True)
+        ax.set(xlabel=plain(self.param_name or ""), ylabel=title)
+        return entries, (np.where(is_level, low, values)[self.best_index], self._best_score)
+
+    def _downwards(self, ax: Any, title: str) -> Drawn:
+        rows, is_defined = np.arange(len(self.scores)), np.isfinite(self.scores)
         self.errorbar_ = ax.errorbar(
-            positions[defined],
-            self.scores[defined],
-            2 * self.errors[defined],
-            fmt="o-" if numeric else "o",
+            self.scores[is_defined],
+            rows[is_defined],
+            xerr=2 * self.errors[is_defined],
+            fmt="o",
             markersize=4,
             capsize=3,
         )
-        best = positions[self.best_index], self.scores[self.best_index]
-        (ring,) = ax.plot(*best, "o", markersize=13, fillstyle="none", color="C3")
-        handles, labels = [self.errorbar_, ring], ["score ± 2 Monte Carlo errors", "chosen"]
-        if len(undefined := positions[~np.isfinite(self.scores)]):
-            along_the_axis = {"transform": ax.get_xaxis_transform(), "color": "gray"}
-            handles += ax.plot(undefined, np.full(len(undefined), 0.03), "x", **along_the_axis)
-            labels.append("undefined")
-        add_legend(ax, handles, labels)
-        if not numeric:
-            ax.set_xticks(positions, map(plain, self.candidates), rotation=30, ha="right")
-        elif positions.min() > 0 and positions.max() > 100 * positions.min():
-            ax.set_xscale("log")
-        elif positions.dtype.kind == "i":
-            ax.locator_params(axis="x", integer=True)
-        title = TITLES.get(self.criterion, self.criterion)
-        ax.set(
-            xlabel=plain(self.param_name or ""), ylabel=f"{title} score (nats, larger is better)"
-        )
-        return self
+        entries = {"score": self.errorbar_}
+        if len(undefined := rows[~is_defined]):
+            margin = {"transform": ax.get_yaxis_transform(), "color": "gray"}
+            (entries["undefined"],) = ax.plot([0.03] * len(undefined), undefined, "x", **margin)
+        labels = [fill(clipped(str(x), 2 * NAME_WIDTH - 5), NAME_WIDTH) for x in self.candidates]
+        ax.set_yticks(rows, map(plain, labels), fontsize="small")
+        ax.set(xlabel=title.replace(" (", "\n("), ylim=(len(rows) - 0.4, -0.6))
+        ax.grid(axis="y", alpha=0.3)
+        return entries, (self._best_score, self.best_index)
+
+    @property
+    def _best_score(self) -> Any:
+        return self.scores[self.best_index]
+
+
+def _longest_range(params: Sequence[dict[str, Any]]) -> str | None:
+    """Return the parameter that takes the most values, of those that take only numbers."""
+    counts = {}
+    for key in dict.fromkeys(key for each in params for key in each):
+        values = [each[key] for each in params if key in each]
+        if all(isinstance(value, Real) and not isinstance(value, bool) for value in values):
+            counts[key] = len(set(values))
+    return max((key for key in counts if counts[key] > 1), key=counts.__getitem__, default=None)

@@ -1,5 +1,7 @@
 """A selector's results for people to read, as text or HTML."""
 
+import re
+from collections import Counter
 from collections.abc import Sequence
 from html import escape
 from numbers import Integral, Real
@@ -89,3 +91,23 @@ def edge_notes(params: Sequence[dict[str, Any]], best: int) -> list[str]:
         if value == max(tried) or (value == min(tried) and not is_least_count):
             notes.append(f"The winner is at the edge of the grid ({name}={value}): try beyond it.")
     return notes
+
+
+def short_names(names: Sequence[str]) -> list[str]:
+    """Drop the steps' prefixes from the parameters in candidates' names, where none then clash."""
+    keys = {key for name in names for key in re.findall(r"\w+__\w+(?==)", name)}
+    ends = Counter(key.rpartition("__")[2] for key in keys)
+
+    def shorten(match: re.Match[str]) -> str:
+        parts = match[0].split("__")
+        is_ambiguous = ends[parts[-1]] > 1 or parts[-2] == "prior"
+        return "__".join(parts[-2:]) if is_ambiguous else parts[-1]
+
+    return [re.sub(r"\w+__\w+(?==)", shorten, name) for name in names]
+
+
+def clipped(text: str, width: int) -> str:
+    """Return `text` on one line, less its middle if it is wider than `width`."""
+    text = " ".join(text.split())
+    tail = (width - 3) // 2
+    return text if len(text) <= width else f"{text[: width - 3 - tail]}...{text[-tail:]}"
