@@ -119,7 +119,7 @@ class BayesCountRegressor(RegressorMixin, GeneralisedLinearEstimator):
         -------
         self
         """
-        X, y = read_features(self, X, reset=True), read_target(self, y)
+        X, y = read_features(self, X, reset=True, sample_weight=sample_weight), read_target(self, y)
         table = read_table(X, y, sample_weight, exposure=exposure)
         return self._fit_family(one_of(self.family, "family", names_of("counts")), table, y)
 

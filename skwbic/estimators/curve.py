@@ -114,7 +114,10 @@ class BayesCurveRegressor(BayesRegressor, BlackBoxEstimator):
         noise, known = read_noise(self.noise, self.df), self.noise_variance
         variance = None if known is None else positive(known, "noise_variance")
         table = read_table(
-            read_features(self, X, reset=True), read_target(self, y), sample_weight, sigma=sigma
+            read_features(self, X, reset=True, sample_weight=sample_weight),
+            read_target(self, y),
+            sample_weight,
+            sigma=sigma,
         )
         rows = table.counted()
         assert rows.y is not None

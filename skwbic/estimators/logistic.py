@@ -106,7 +106,7 @@ class BayesLogisticClassifier(ClassifierMixin, GeneralisedLinearEstimator):
         -------
         self
         """
-        X = read_features(self, X, reset=True)
+        X = read_features(self, X, reset=True, sample_weight=sample_weight)
         table = read_table(X, self._read_labels(y), sample_weight)
         counts, codes = table.weights > 0, np.zeros(len(X))
         self.classes_, codes[counts] = np.unique(np.asarray(table.y)[counts], return_inverse=True)

@@ -145,7 +145,7 @@ class BayesPolyRegressor(BayesRegressor):
         self
         """
         degree, (interaction_only, intercept) = self._degree(), self._family()
-        features = read_features(self, X, reset=True)
+        features = read_features(self, X, reset=True, sample_weight=sample_weight)
         table = read_table(features, read_target(self, y), sample_weight, sigma=sigma)
         rows = table.counted()
         assert rows.y is not None
@@ -157,6 +157,7 @@ class BayesPolyRegressor(BayesRegressor):
             degree,
             interaction_only=interaction_only,
             intercept=intercept,
+            factors=self._schema_.factors,
         )
         return self._build(table, fit)
 

@@ -112,7 +112,7 @@ class BayesReducedRankRegressor(MultiOutputMixin, NumericTargetMixin, BayesEstim
         self
         """
         settings = self._settings()
-        X = read_features(self, X, reset=True)
+        X = read_features(self, X, reset=True, sample_weight=sample_weight)
         table = read_table(X, read_target(self, y, multi_output=True), sample_weight)
         rows = table.counted()
         Y = np.asarray(rows.y).reshape(len(rows.X), -1)

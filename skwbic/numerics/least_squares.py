@@ -1,5 +1,6 @@
 """One pass over the data, after which a normal linear model never needs the rows again."""
 
+from collections.abc import Sequence
 from copy import copy
 from typing import Self
 
@@ -69,6 +70,7 @@ class LeastSquares:
         *,
         interaction_only: bool = False,
         intercept: bool = True,
+        factors: Sequence[range] = (),
     ) -> None:
         self.X, self.y, self.weights = X, y, weights
         self.sigma = np.broadcast_to(1.0, len(y)) if sigma is None else sigma
@@ -79,7 +81,12 @@ class LeastSquares:
             self.log_constant -= weights @ np.log(sigma)
         self.floor = rss_floor(y, precisions)
         self.basis = PolynomialBasis(
-            X, precisions, degree, interaction_only=interaction_only, intercept=intercept
+            X,
+            precisions,
+            degree,
+            interaction_only=interaction_only,
+            intercept=intercept,
+            factors=factors,
         )
         self._offset = float(np.average(y, weights=precisions)) if intercept else 0.0
         self.total_precision = float(precisions.sum())

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from copy import copy
 from functools import cached_property
-from itertools import combinations, combinations_with_replacement, product
+from itertools import product
 from math import comb, prod
 from typing import Self
 
@@ -18,11 +18,21 @@ MAX_TERMS = 10_000
 EPSILON = float(np.finfo(float).eps)
 
 
-def count_slopes(n_features: int, degree: int, interaction_only: bool = False) -> int:
-    """Return the number of monomials of degree 1 to `degree`."""
-    if interaction_only:
-        return sum(comb(n_features, k) for k in range(1, min(degree, n_features) + 1))
-    return comb(n_features + degree, degree) - 1
+def count_slopes(
+    n_features: int, degree: int, interaction_only: bool = False, factors: Sequence[range] = ()
+) -> int:
+    """Return the number of monomials of degree 1 to `degree`, as `PolynomialBasis` lists them."""
+    n_numbers, by_degree = n_features - sum(map(len, factors)), [1]
+    for factor in factors:  # a monomial holds one of its dummies, or none
+        pairs = zip([*by_degree, 0], [0, *by_degree], strict=True)
+        by_degree = [without + len(factor) * rest for without, rest in pairs][: degree + 1]
+
+    def of_numbers(most: int) -> int:
+        if interaction_only:
+            return sum(comb(n_numbers, k) for k in range(min(most, n_numbers) + 1))
+        return comb(n_numbers + most, most)
+
+    return sum(count * of_numbers(degree - k) for k, count in enumerate(by_degree)) - 1
 
 
 class PolynomialBasis:
@@ -30,7 +40,8 @@ class PolynomialBasis:
 
     They span the same functions as the raw monomials, term for term in the order of
     `PolynomialFeatures`, with the constant first if there is one. Unlike monomials, they
-    stay far from collinear whatever the units, origin and skew of X.
+    stay far from collinear whatever the units, origin and skew of X. `factors` are the dummies
+    of each category, of which no term holds two.
     """
 
     def __init__(
@@ -41,22 +52,30 @@ class PolynomialBasis:
         *,
         interaction_only: bool = False,
         intercept: bool = True,
+        factors: Sequence[range] = (),
     ) -> None:
         n_features = X.shape[1]
         if interaction_only:
             degree = min(degree, n_features)
-        if degree > MAX_TERMS or count_slopes(n_features, degree, interaction_only) > MAX_TERMS:
+        counted = n_features, degree, interaction_only, factors
+        if degree > MAX_TERMS or count_slopes(*counted) > MAX_TERMS:
             raise ValueError(
                 f"degree={degree} on {n_features} column(s) makes more than {MAX_TERMS:,} terms, "
                 "which is the limit. Lower the degree, or use fewer columns."
             )
-        choose = combinations if interaction_only else combinations_with_replacement
-        self.intercept = intercept
-        self.terms = [
-            term
-            for total in range(0 if intercept else 1, degree + 1)
-            for term in choose(range(n_features), total)
-        ]
+        self.intercept, self.factors = intercept, factors
+        first_after = [column + interaction_only for column in range(n_features)]
+        for factor in factors:
+            first_after[factor.start : factor.stop] = [factor.stop] * len(factor)
+        latest: list[tuple[int, ...]] = [()]
+        self.terms = latest * intercept
+        for _ in range(degree):
+            latest = [
+                (*term, column)
+                for term in latest
+                for column in range(first_after[term[-1]] if term else 0, n_features)
+            ]
+            self.terms += latest
         self._fit_recurrence(
             X, weights / weights.sum(), min(degree, 1) if interaction_only else degree
         )

@@ -19,7 +19,7 @@ from sklearn.utils.validation import check_is_fitted
 from skwbic.estimators.base.fitted import Fitted
 from skwbic.estimators.base.lifecycle import LazyAttributesMixin, draw_seed
 from skwbic.estimators.base.regression import r_squared
-from skwbic.estimators.inputs.validation import ROW_DATA, as_numbers, mean_over_rows, read_table
+from skwbic.estimators.inputs.validation import ROW_DATA, mean_over_rows
 from skwbic.numerics.arrays import Array
 from skwbic.numerics.checks import log_model_prior
 from skwbic.selection.candidates.averaging import Committee, call
@@ -210,6 +210,8 @@ class BaseSelector(LazyAttributesMixin, MetaEstimatorMixin, BaseEstimator):
 class GridSelector(BaseSelector):
     """A selector over `estimator` and `param_grid`."""
 
+    _most_default_slopes = 500
+
     @property
     def _has_default_grid(self) -> bool:
         return self.estimator is None and self.param_grid is None
@@ -218,8 +220,7 @@ class GridSelector(BaseSelector):
         """Return the unfitted candidates."""
         grid = self.param_grid
         if self._has_default_grid:
-            table = read_table(as_numbers(X, self), None, sample_weight)
-            grid = {"degree": default_degrees(table.weights.sum(), table.X.shape[1])}
+            grid = {"degree": default_degrees(X, sample_weight, self._most_default_slopes)}
         return expand(self.estimator, grid, draw_seed(self.random_state))
 
     def _fit_candidates(
@@ -236,7 +237,7 @@ class GridSelector(BaseSelector):
             # On few distinct values higher degrees repeat a model, and would multiply its weight.
             sizes = [candidate.model.n_parameters for candidate in candidates]
             candidates = candidates[: sizes.index(max(sizes)) + 1]
-            self._cut_notes_ = cut_notes(len(candidates) - 1, self.n_features_in_)
+            self._cut_notes_ = cut_notes(len(candidates) - 1, Fitted(candidates[0].final).schema)
         self._has_every_degree_ = len(candidates) < len(entries)
         return candidates
 

@@ -22,7 +22,7 @@ from skwbic.selection.candidates.grid import Entry
 from skwbic.selection.candidates.routing import given
 from skwbic.selection.candidates.same_rows import Rows
 from skwbic.selection.candidates.target import TargetTransform
-from skwbic.selection.candidates.wrappers import check_blind, final_step, with_final
+from skwbic.selection.candidates.wrappers import check_blind, final_features, final_step, with_final
 from skwbic.selection.subsets.submodels import RAW_PRIORS
 
 
@@ -125,7 +125,8 @@ def _fitted_to_all(estimator: Any, X: Any, y: Any, sample_weight: Any) -> BayesE
     if sample_weight is not None:
         new = read_per_row(sample_weight, n_new, "sample_weight", allow_zero=True)
         sample_weight = np.concatenate([table.weights, new])
-    return clone(model).fit(rows.X, rows.y, **given(sample_weight=sample_weight))
+    joined = Fitted(model).schema.joined(final_features(estimator, X))
+    return clone(model).fit(joined, rows.y, **given(sample_weight=sample_weight))
 
 
 def _for_the_intercept(candidate: Candidate) -> float:

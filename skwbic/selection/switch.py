@@ -15,10 +15,8 @@ from skwbic.inference.criteria.switch import SwitchResult, check_theta, switch_d
 from skwbic.inference.sequential import Sequential, Steps
 from skwbic.numerics.arrays import Array
 from skwbic.numerics.checks import one_of
-from skwbic.numerics.polynomial import count_slopes
 from skwbic.selection.base import GridSelector
 from skwbic.selection.candidates.candidate import Candidate, evidence_mismatch
-from skwbic.selection.candidates.grid import Entry
 from skwbic.selection.candidates.routing import given
 from skwbic.selection.orders import by_value, in_order, shuffled
 from skwbic.selection.parallel import Workers
@@ -112,6 +110,8 @@ class SwitchSelector(GridSelector):
     {'order': 2}
     """
 
+    _most_default_slopes = MAX_DEFAULT_SLOPES
+
     def __init__(
         self,
         estimator: Any = None,
@@ -192,14 +192,6 @@ class SwitchSelector(GridSelector):
                 break
         self._keep_choice(candidates, np.array(by_order), log_prior)
         return self
-
-    def _entries(self, X: Any, sample_weight: ArrayLike | None = None) -> list[Entry]:
-        entries = super()._entries(X, sample_weight)
-        if not self._has_default_grid:
-            return entries
-        n_features = np.asarray(X).shape[1]
-        most = max(MAX_DEFAULT_SLOPES, n_features)
-        return [each for each in entries if count_slopes(n_features, each.params["degree"]) <= most]
 
     def _orders(self, candidates: Sequence[Candidate]) -> Iterator[Steps]:
         """Yield batches of orders, up to the cap."""

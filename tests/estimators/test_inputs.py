@@ -103,8 +103,8 @@ def test_a_missing_target_is_named(kind):
         estimator.fit(X, labelled(y).astype("Int64"))
 
 
-@each_of(kind for kind in NUMERIC if kind != "SubsetSelector")
-def test_the_codes_of_a_category_are_never_used_as_numbers(kind):
+@each_of(["mixture", "histogram"])
+def test_a_density_never_takes_the_codes_of_a_category_for_numbers(kind):
     estimator, X, y = problem(kind)
     with pytest.raises(ValueError, match=r"'age'.*OneHotEncoder"):
         estimator.fit(frame(X).astype({"age": "category"}), y)

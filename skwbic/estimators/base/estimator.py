@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skwbic.estimators.base.export import N_CHAINS, as_tree, check_draws, check_size
 from skwbic.estimators.base.lifecycle import LazyAttributesMixin, draw_seed
+from skwbic.estimators.inputs.columns import Schema
 from skwbic.estimators.inputs.validation import Table, read_features
 from skwbic.exceptions import UndefinedCriterionError
 from skwbic.inference.criteria.analysis import Analysis
@@ -30,6 +31,7 @@ def _criterion_property(name: str, doc: str) -> property:
 class BayesEstimator(LazyAttributesMixin, BaseEstimator):
     """The base of skwbic's estimators. A subclass's `fit` ends in `self._keep(...)`."""
 
+    _schema_: Schema
     _default_prior: ClassVar[type[Prior] | None] = None
 
     wbic_ = _criterion_property("wbic", "WBIC; lower is better.")

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Protocol, runtime_checkable
 
 from skwbic.estimators.base.estimator import BayesEstimator
+from skwbic.estimators.inputs.columns import Schema
 from skwbic.numerics.arrays import Array
 from skwbic.numerics.predictive import Predictive
 
@@ -28,6 +29,11 @@ class Fitted:
     def read(self, X: Any) -> Array:
         """Read new rows as `table.X` holds those of the fit."""
         return self._estimator._read_new(X)
+
+    @property
+    def schema(self) -> Schema:
+        """The columns of the X of the fit."""
+        return self._estimator._schema_
 
     def mean(self, X: Array) -> Array:
         """Return a regressor's predictions at rows that have been read."""

@@ -67,6 +67,7 @@ class GeneralisedLinearEstimator(BayesEstimator):
             degree=whole(self.degree, "degree", minimum=0),
             intercept=bool(one_of(self.fit_intercept, "fit_intercept", [True, False])),
             features=feature_names(self),
+            factors=self._schema_.factors,
         )
         return model, LaplaceSampler(model, self._settings(), model.n_distinct)
 

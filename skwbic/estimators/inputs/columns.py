@@ -157,6 +157,8 @@ class Schema(NamedTuple):
     names: list[str]
     levels: list[tuple[Any, ...] | None]
     origins: list[np.datetime64]
+    fitted: Array | None = None
+    """The rows of the fit, as `read` gives them."""
     n_dropped: int = 1
     """The first levels that get no dummy; 0 where there is no intercept to stand for them."""
 
@@ -229,14 +231,33 @@ class Schema(NamedTuple):
             parts.append(part)
         return np.hstack(parts)
 
-    def undo(self, dummies: Array) -> list[Array]:
-        """Return the columns behind `dummies`, with the labels of categories as text."""
-        found = []
-        parts = np.split(dummies, np.cumsum(self.widths)[:-1], axis=1)
-        for part, levels in zip(parts, self.levels, strict=True):
-            codes = part.argmax(axis=1) + self.n_dropped * (part.max(axis=1) == 1)
-            found.append(np.array(list(map(str, levels)))[codes] if levels else part[:, 0])
-        return found
+    def joined(self, X: Any) -> Any:
+        """Return the rows of the fit and then those of X, in a form that a new fit can read."""
+        assert self.fitted is not None
+        columns = read_columns(X)
+        both = np.concatenate([self.fitted, self.read(columns)])
+        if not is_frame(X):
+            return both
+        backend, parts = as_frame(X).implementation, {}
+        for values, column, levels in zip(both.T, columns.values(), self.levels, strict=True):
+            parts[column.name] = nw.new_series(column.name, values, backend=backend)
+            if levels:
+                labels = [
+                    *_labels(Column(None, values[: len(self.fitted)], levels)),
+                    *_labels(column),
+                ]
+                parts[column.name] = nw.new_series(
+                    column.name, labels, nw.Categorical, backend=backend
+                )
+        return nw.from_dict(parts, backend=backend).to_native()
+
+
+def _labels(column: Column) -> list[str | None]:
+    """Return a column's labels as text. `UNSEEN`, in a row that does not count, takes any."""
+    return [
+        None if np.isnan(x) else str(column.levels[int(x)]) if column.levels else f"{x:.15g}"
+        for x in column.values
+    ]
 
 
 def _recode(column: Column, levels: Sequence[Any]) -> Array:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.utils import check_consistent_length, column_or_1d
 from sklearn.utils.validation import validate_data
 
@@ -88,16 +88,21 @@ def read_coded(
     if reset:
         has_labels = any(column.levels for column in columns.values())
         counted = read_weights(sample_weight, shape[0]) > 0 if has_labels else slice(None)
-        estimator._schema_ = Schema.learn(columns, counted)
-    return _check_columns(columns, estimator._schema_.read(columns), allow_missing)
+        schema = Schema.learn(columns, counted)
+        estimator._schema_ = schema._replace(fitted=schema.read(columns))
+    coded = estimator._schema_.fitted if reset else estimator._schema_.read(columns)
+    return _check_columns(columns, coded, allow_missing)
 
 
 def read_features(estimator: Any, X: Any, *, reset: bool, sample_weight: Any = None) -> Array:
-    """Return X as numbers, as `read_coded` does."""
+    """Return X as `read_coded` does, with dummies for a regressor's or classifier's categories."""
     coded = read_coded(estimator, X, reset=reset, sample_weight=sample_weight)
-    if any(estimator._schema_.levels):
-        as_numbers(X)  # which refuses them
-    return coded
+    if reset and any(estimator._schema_.levels):
+        if not (is_regressor(estimator) or is_classifier(estimator)):
+            as_numbers(X)  # which refuses them
+        has_intercept = estimator.get_params().get("fit_intercept", True)
+        estimator._schema_ = estimator._schema_._replace(n_dropped=int(bool(has_intercept)))
+    return estimator._schema_.dummies(coded)
 
 
 def require_target(estimator: BaseEstimator, y: Any) -> None:

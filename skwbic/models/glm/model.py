@@ -43,10 +43,11 @@ class GeneralisedLinear(SampledModel):
         degree: int,
         intercept: bool,
         features: Sequence[str],
+        factors: Sequence[range] = (),
     ) -> None:
         self.family, self.weights, self.features, self.prior = family, weights, features, prior
         self.likelihood_kind, self._given = family.kind, (X, y, datum)
-        n_terms = count_slopes(X.shape[1], degree) + intercept
+        n_terms = count_slopes(X.shape[1], degree, factors=factors) + intercept
         if not n_terms:
             raise ValueError("degree=0 with fit_intercept=False leaves nothing to fit.")
         table, self.counts = merge_repeats(np.column_stack([X, y, datum]), weights)
@@ -55,7 +56,14 @@ class GeneralisedLinear(SampledModel):
         self._y, self._offset = family.observed(*np.array(table[:, -2:].T, order="C"))
         guess = family.first_guess(self._y) - self._offset
         self.fixed = fixed = FixedEffects(
-            family, self.X, self.counts, guess, prior, degree=degree, intercept=intercept
+            family,
+            self.X,
+            self.counts,
+            guess,
+            prior,
+            degree=degree,
+            intercept=intercept,
+            factors=factors,
         )
         self.basis, self.rank = fixed.basis, fixed.rank
         self.improper_factors = fixed.improper_factors | family.improper_extras

@@ -1,5 +1,7 @@
 """The coefficients of a generalised linear model, as independent normals under their prior."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from skwbic import priors
@@ -71,12 +73,15 @@ class FixedEffects:
         *,
         degree: int,
         intercept: bool,
+        factors: Sequence[range] = (),
     ) -> None:
         furthest = np.ones(len(X))
         for column in X.T if degree else ():
             np.maximum(furthest, remoteness(column, weights), out=furthest)
         self.discounts = np.minimum(furthest, MAX_DISCOUNT ** (1 / max(degree, 1))) ** degree
-        fit = LeastSquares(X, guess, weights, self.discounts, degree, intercept=intercept)
+        fit = LeastSquares(
+            X, guess, weights, self.discounts, degree, intercept=intercept, factors=factors
+        )
         self.basis, self.rank, self.from_basis = fit.basis, fit.rank, fit.from_basis
         if isinstance(prior, priors.UnitNormal):
             self._prior = _unit_normal(family, positive(prior.scale, "The prior's scale"), fit)

@@ -119,6 +119,7 @@ class RobustLinearModel(SampledModel):
             table[:, -1],
             degree,
             interaction_only=interaction_only,
+            factors=fit.basis.factors,
             intercept=fit.basis.intercept,
         )
         self.normal = normal = LinearModel(merged, prior, noise_variance)

@@ -6,12 +6,13 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 
+from skwbic.estimators.inputs.columns import Schema, read_columns
+from skwbic.estimators.inputs.validation import count_rows, read_weights
 from skwbic.estimators.polynomial import BayesPolyRegressor
 from skwbic.numerics.polynomial import count_slopes
 from skwbic.selection.candidates.wrappers import seeded
 
 MAX_DEFAULT_DEGREE = 15
-MAX_DEFAULT_SLOPES = 500
 
 
 class Entry(NamedTuple):
@@ -22,25 +23,33 @@ class Entry(NamedTuple):
     estimator: Any
 
 
-def default_degrees(n: float, n_features: int) -> list[int]:
-    """Return the degrees that n observations of so many columns can judge."""
+def slopes(schema: Schema, degree: int) -> int:
+    """Return the slopes of a polynomial in these columns."""
+    return count_slopes(sum(schema.widths), degree, factors=schema.factors)
+
+
+def default_degrees(X: Any, sample_weight: Any, most_slopes: int) -> list[int]:
+    """Return the degrees that these observations can judge."""
+    columns = read_columns(X, BayesPolyRegressor())
+    weights = read_weights(sample_weight, count_rows(X))
+    schema, n = Schema.learn(columns, weights > 0), weights.sum()
     by_wbic = n / np.log(n) - 4 if n >= 3 else 0
-    limit = min(MAX_DEFAULT_SLOPES, max(by_wbic, min(5, n // 2)))
+    limit = min(most_slopes, max(by_wbic, min(5, n // 2)))
     return [
         degree
         for degree in range(MAX_DEFAULT_DEGREE + 1)
-        if count_slopes(n_features, degree) <= limit or (degree == 1 and n_features + 1 < n)
+        if slopes(schema, degree) <= limit or (degree == 1 and slopes(schema, 1) + 1 < n)
     ]
 
 
-def cut_notes(highest: int, n_features: int) -> list[str]:
+def cut_notes(highest: int, schema: Schema) -> list[str]:
     """Flag default degrees that stop so low that a plain curve would go unseen."""
-    if highest > 2:
+    if highest > 2 or slopes(schema, highest + 1) == slopes(schema, highest):
         return []
     return [
-        f"Degrees above {highest} were not tried: the next has "
-        f"{count_slopes(n_features, highest + 1):,} slopes, too many for the default grid on these "
-        "rows. Pass a grid to try them, or use SubsetSelector to choose among the terms."
+        f"Degrees above {highest} were not tried: the next has {slopes(schema, highest + 1):,} "
+        "slopes, too many for the default grid on these rows. Pass a grid to try them, or use "
+        "SubsetSelector to choose among the terms."
     ]
 
 

@@ -70,7 +70,7 @@ class Rows:
     def _keys(self, *tables: Array) -> list[Array]:
         """Return a number for each row of the fit and each other row: a random projection."""
         rng, keys = np.random.default_rng(0), np.zeros(len(self.X))
-        for table in tables:
+        for table in map(np.nan_to_num, tables):
             # A constant column may vary by rounding.
             scale = np.ptp(table, axis=0) + 1e-7 * np.abs(table).max() + np.finfo(float).tiny
             keys += (

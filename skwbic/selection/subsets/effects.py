@@ -102,14 +102,22 @@ class Effects:
         self.of_column, variables = group_columns(groups, schema.names)
         X, sources = encoded[weights > 0], np.repeat(np.arange(len(schema.names)), schema.widths)
         self.n_distinct = len(merge_repeats(X, np.ones(len(X)))[0])
-        _check_terms(count_slopes(X.shape[1], degree, interaction_only), f"degree={degree} makes")
+        _check_terms(
+            count_slopes(X.shape[1], degree, interaction_only, schema.factors),
+            f"degree={degree} makes",
+        )
         self._basis = basis = PolynomialBasis(
-            X, weights[weights > 0], degree, interaction_only=interaction_only, intercept=intercept
+            X,
+            weights[weights > 0],
+            degree,
+            interaction_only=interaction_only,
+            intercept=intercept,
+            factors=schema.factors,
         )
         self._is_raw = raw or degree == 1
         slopes = [term for term in basis.terms if term]
         n_values = [len(np.unique(column)) for column in X.T] if degree > 1 else []
-        kept = [i for i, term in enumerate(slopes) if _is_new(term, sources, n_values)]
+        kept = [i for i, term in enumerate(slopes) if _is_new(term, n_values)]
         self._terms, self._kept = [slopes[i] for i in kept], np.array(kept) + intercept
         self.term_names = np.array(basis.names(schema.dummy_names), dtype=object)[kept].tolist()
 
@@ -151,10 +159,6 @@ class Effects:
         return raw[..., self._kept], intercept + self._basis.intercept * raw[..., 0]
 
 
-def _is_new(term: tuple[int, ...], sources: Array, n_values: Sequence[int]) -> bool:
-    """Whether a term can add to its parents: a dummy's square cannot, nor two rival dummies."""
-    powers = Counter(term)
-    return len(term) == 1 or (
-        len(set(sources[list(powers)])) == len(powers)
-        and all(power < n_values[column] for column, power in powers.items())
-    )
+def _is_new(term: tuple[int, ...], n_values: Sequence[int]) -> bool:
+    """Whether a term can add to its parents, as the square of a column of two values cannot."""
+    return len(term) == 1 or all(power < n_values[i] for i, power in Counter(term).items())

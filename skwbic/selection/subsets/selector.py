@@ -16,7 +16,7 @@ from skwbic.estimators.base.estimator import BayesEstimator
 from skwbic.estimators.base.export import check_draws
 from skwbic.estimators.base.lifecycle import all_or_nothing, draw_seed
 from skwbic.estimators.base.regression import intervals
-from skwbic.estimators.inputs.columns import as_frame, is_frame
+from skwbic.estimators.inputs.columns import Schema, as_frame, is_frame
 from skwbic.estimators.inputs.validation import read_coded, read_weights
 from skwbic.exceptions import CriterionWarning, UndefinedCriterionError
 from skwbic.inference.criteria.analysis import wbic_limit
@@ -128,6 +128,8 @@ class SubsetSelector(SelectorMixin, BaseSelector):
     array([False,  True, False, False,  True, False])
     """
 
+    _schema_: Schema
+
     def __init__(
         self,
         estimator: Any = None,
@@ -185,6 +187,7 @@ class SubsetSelector(SelectorMixin, BaseSelector):
         params |= given(sample_weight=sample_weight)
         sample_weight = deliver(estimator, params).row_data.get("sample_weight")
         coded = read_coded(self, X, reset=True, sample_weight=sample_weight)
+        self._schema_ = self._schema_._replace(n_dropped=int(polynomial.get("intercept", True)))
         encoded, weights = self._schema_.dummies(coded), read_weights(sample_weight, len(coded))
         effects = Effects(self._schema_, encoded, self.groups, weights, **polynomial)
         space = SubsetSpace(
