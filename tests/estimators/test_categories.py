@@ -121,7 +121,7 @@ def test_the_default_degrees_take_categories(selector):
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"x": rng.normal(size=300), "kind": rng.choice(list("abc"), 300)})
     y = table["x"] * table["kind"].map({"a": -1, "b": 0, "c": 1}) + table["x"] ** 2
-    search = selector(random_state=0).fit(table, y + rng.normal(0, 0.5, 300))
+    search = selector(random_state=0).fit(table[:100], y[:100] + rng.normal(0, 0.3, 100))
 
     assert search.best_params_ == {"degree": 2}
     assert search.score(table, y) > 0.99

@@ -463,8 +463,8 @@ def test_the_next_step_never_takes_a_category_for_a_number(frame):
     codes, noise = rng.integers(3, size=90), rng.normal(size=(2, 90))
     X, y = frame({"idle": noise[0], "code": codes.astype(str)}), 5 * (codes == 1) + noise[1]
 
-    with pytest.raises(ValueError, match=r"'code'.*OneHotEncoder"):
-        make_pipeline(SubsetSelector(), BayesPolyRegressor()).fit(X, y)
+    direct = make_pipeline(SubsetSelector(), BayesPolyRegressor()).fit(X, y)
+    assert direct[-1].term_names_ == ["code_1", "code_2"]
     encoded = make_pipeline(SubsetSelector(), OneHotEncoder(), LinearRegression()).fit(X, y)
     assert encoded.score(X, y) > 0.8
 
