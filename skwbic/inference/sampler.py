@@ -1,9 +1,14 @@
 """The runs of one model."""
 
+import warnings
 from abc import ABC, abstractmethod
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from skwbic.inference.measurement import Measurement, Quantity
 from skwbic.inference.run import TO_TOL, Goal, Refinement, Run, Settings, Source
+from skwbic.numerics.arrays import Array
 
 
 class Sampler(ABC):
@@ -19,6 +24,13 @@ class Sampler(ABC):
     @abstractmethod
     def source(self, beta: float) -> tuple[Source, str | None]:
         """Return draws from prior x L**beta, and why they may mislead."""
+
+    def draw(self, size: int, beta: float, rng: np.random.Generator) -> Array:
+        """Return `size` draws from prior x L**beta, with a warning if they may mislead."""
+        source, doubt = self.source(beta)
+        if doubt:
+            warnings.warn(f"Posterior draws: {doubt}", ConvergenceWarning, stacklevel=4)
+        return source(size, rng)
 
 
 class ChainSampler(Sampler):

@@ -42,6 +42,13 @@ def triangular_factor(basis: PolynomialBasis, X: Array, Y: Array, precisions: Ar
     return factor
 
 
+def reduced_svd(factor: Array, basis: PolynomialBasis, total: float) -> tuple[Array, Array, Array]:
+    """Decompose the `factor` of a design whose precisions sum to `total`, to its numerical rank."""
+    left, singular, right = np.linalg.svd(factor, full_matrices=False)
+    kept = singular > basis.tolerance * singular.max(initial=np.sqrt(total))
+    return left[:, kept], singular[kept], right[kept]
+
+
 class LeastSquares:
     """The projection of y on orthonormal coordinates that span the design.
 
@@ -103,10 +110,7 @@ class LeastSquares:
     def _solve(self) -> None:
         first, n_terms = int(self.basis.intercept), len(self.basis.terms)
         slopes, response = self._factor[first:, first:n_terms], self._factor[first:, -1]
-        left, singular, right = np.linalg.svd(slopes, full_matrices=False)
-        largest = singular.max(initial=np.sqrt(self.total_precision))
-        kept = singular > self.basis.tolerance * largest
-        left, singular, right = left[:, kept], singular[kept], right[kept]
+        left, singular, right = reduced_svd(slopes, self.basis, self.total_precision)
 
         self.rank = first + len(singular)
         self.projection = np.empty(self.rank)

@@ -36,3 +36,14 @@ def lean(values: Array, weights: Array) -> float:
     """
     low, high = values.min(), values.max()
     return float(np.copysign(1, weights @ np.sinh((2 * values - low - high) / (high - low or 1))))
+
+
+def share_out(weights: Array, size: int, offset: Array | float = 0.3**0.5) -> Array:
+    """Return whole counts that sum to `size`, whose running total follows that of `weights`.
+
+    A uniform `offset` makes this systematic resampling. The default is irrational, so that equal
+    weights do not leave the result to rounding.
+    """
+    totals = np.cumsum(weights, axis=-1)
+    reached = np.minimum(np.floor(totals / totals[..., -1:] * size + offset), size)
+    return np.diff(reached, prepend=0).astype(int)

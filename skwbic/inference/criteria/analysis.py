@@ -93,10 +93,7 @@ class Analysis:
         """Return draws from prior x L**beta."""
         self.model.check_posterior(beta)
         with one_blas_thread():
-            source, doubt = self.sampler.source(beta)
-            if doubt:
-                warnings.warn(f"Posterior draws: {doubt}", ConvergenceWarning, stacklevel=3)
-            return source(size, rng)
+            return self.sampler.draw(size, beta, rng)
 
     def _compute(self, name: str, goal: Goal) -> Measurement:
         if name in POINTWISE:

@@ -3,12 +3,15 @@
 from itertools import islice
 
 import numpy as np
+from scipy.optimize import brentq
+from scipy.special import softmax
 
 from skwbic.exceptions import UndefinedCriterionError
 from skwbic.inference.ensemble import LOG_DENSITY, LOG_LIKELIHOOD, Tempered, Walkers, walk
 from skwbic.inference.rugged.differential import DifferentialMove
 from skwbic.inference.rugged.model import BlackBoxModel
 from skwbic.numerics.arrays import Array
+from skwbic.numerics.rows import share_out
 
 EFFICIENCY = 0.5
 """The share of effective walkers that a stage's reweighting leaves."""
@@ -63,27 +66,21 @@ def _rise(log_likelihood: Array, limit: float) -> float:
     """Return the rise in beta that leaves `EFFICIENCY`, or infinity if `limit` leaves more."""
     gaps = log_likelihood - log_likelihood.max(axis=1, keepdims=True)
 
-    def is_gentle(log_rise: float) -> bool:
+    def slack(log_rise: float) -> float:
         with np.errstate(over="ignore"):
             weights = np.exp(np.exp(log_rise) * gaps)
-        return np.mean(weights.mean(axis=1) ** 2 / np.square(weights).mean(axis=1)) > EFFICIENCY
+        return np.mean(weights.mean(axis=1) ** 2 / np.square(weights).mean(axis=1)) - EFFICIENCY
 
     high = float(np.log(limit))
-    if is_gentle(high):
+    if slack(high) > 0:
         return np.inf
-    low = float(np.log(0.1 / -gaps.min()))
-    while high - low > 0.05:
-        middle = (low + high) / 2
-        low, high = (middle, high) if is_gentle(middle) else (low, middle)
-    return float(np.exp(low))
+    return float(np.exp(brentq(slack, np.log(0.1 / -gaps.min()), high, xtol=0.05)))
 
 
 def _resample(log_weights: Array, rng: np.random.Generator) -> Array:
     """Return the indices of a systematic resample within each group, one group a row."""
     n_groups, size = log_weights.shape
-    totals = np.exp(log_weights - log_weights.max(axis=1, keepdims=True)).cumsum(axis=1)
-    reached = np.floor(totals / totals[:, -1:] * size + rng.random((n_groups, 1)))
-    counts = np.diff(np.minimum(reached, size), prepend=0, axis=1).astype(int)
+    counts = share_out(softmax(log_weights, axis=1), size, rng.random((n_groups, 1)))
     return np.repeat(np.arange(counts.size), counts.ravel())
 
 

@@ -8,9 +8,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from scipy.special import softmax
 
-from skwbic.exceptions import UndefinedCriterionError
 from skwbic.inference.ensemble import LOG_DENSITY, ArrayMove, Tempered, Walkers, thinned, walk
-from skwbic.inference.estimates import bridge, has_mixed, unless
+from skwbic.inference.estimates import has_mixed, unless
 from skwbic.inference.measurement import Measurement, Quantity
 from skwbic.inference.model import Target
 from skwbic.inference.rugged.annealing import anneal
@@ -19,7 +18,7 @@ from skwbic.inference.rugged.differential import DifferentialMove
 from skwbic.inference.rugged.importance import QUANTITIES, Estimates, Trials, estimates
 from skwbic.inference.rugged.model import MAX_MODES, BlackBoxModel
 from skwbic.inference.rugged.proposal import Blend, Mixture, fit_mixture
-from skwbic.inference.run import TO_TOL, Goal, Run, Settings, Source
+from skwbic.inference.run import Run, Settings, Source
 from skwbic.inference.sampler import ChainSampler
 from skwbic.numerics.arrays import Array
 
@@ -38,7 +37,6 @@ STEEP_FALL = 1.5
 MAX_HALVINGS = 40
 MAX_DRIFT = 0.05
 """The change in the log integral between epochs that a run may show and be steady."""
-PRIOR_DRAWS = 4096
 LEAST_DF = 4.0
 FIRST_SHARES, SHARES = np.array([0.35, 0.2, 0.4, 0.05]), np.array([0.86, 0.04, 0.08, 0.02])
 """Of the proposals, from the fitted mixture, the peaks, their ridges and the prior."""
@@ -104,27 +102,6 @@ class BlackBoxSampler(ChainSampler):
 
     def start(self, quantity: Quantity, beta: float) -> Run:
         return BlackBoxRun(self.model, beta, self.settings)
-
-    def measure(self, quantity: Quantity, beta: float, goal: Goal = TO_TOL) -> Measurement:
-        if quantity is Quantity.LOG_EVIDENCE and not self.model.trusts_prior:
-            self._check_prior()
-        return super().measure(quantity, beta, goal)
-
-    def _check_prior(self) -> None:
-        """Integrate the prior, since a constant left out of it would shift the evidence unseen."""
-        model, rng = self.model, self.settings.rng(4)
-        fitted, draws = (model.sample_prior(PRIOR_DRAWS, rng) for _ in range(2))
-        blend = Blend(np.ones(1), [fit_mixture(fitted, model.space.width, LEAST_DF)])
-        rivals, _ = blend.draw(PRIOR_DRAWS, rng)
-        with np.errstate(all="ignore"):
-            ratios = [model.log_prior(side) - blend.log_density(side) for side in (draws, rivals)]
-        total = bridge(*(np.fmax(side, -np.inf)[None] for side in ratios))
-        if abs(total.value) > 0.05 + 6 * total.error:
-            raise UndefinedCriterionError(
-                "The marginal likelihood needs log_prior to be the normalised density of "
-                f"sample_prior, but the log of its integral is about {total.value:.2f}, not 0. "
-                "Include its constants and any Jacobian, or use 'wbic'."
-            )
 
 
 class RuggedTarget(Target, Protocol):

@@ -58,8 +58,6 @@ class BlackBoxModel(SampledModel):
     space: Coordinates
     n_rows: int
     """The distinct rows."""
-    trusts_prior = True
-    """Whether `log_prior` is known to be the normalised density of `sample_prior`."""
 
     @abstractmethod
     def sample_prior(self, size: int, rng: np.random.Generator) -> Array:

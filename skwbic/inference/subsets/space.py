@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import betaln
 
 from skwbic.numerics.arrays import Array
+from skwbic.numerics.rows import share_out
 
 
 class SubsetSpace:
@@ -74,13 +75,6 @@ def inclusion(subsets: Array, weights: Array, errors: Array) -> tuple[Array, Arr
     squares = np.square(weights * np.nan_to_num(errors))
     within, without = (np.einsum("s,se->e", squares, side) for side in (subsets, ~subsets))
     return held / (held + absent), np.sqrt(within * absent**2 + without * held**2)
-
-
-def share_out(weights: Array, size: int) -> Array:
-    """Return whole counts that sum to `size`, whose running total follows that of `weights`."""
-    totals = np.cumsum(weights)
-    # An irrational offset, so that equal weights do not leave the result to rounding.
-    return np.diff(np.floor(totals / totals[-1] * size + np.sqrt(0.3)), prepend=0).astype(int)
 
 
 def thin(weights: Array, size: int) -> Array:

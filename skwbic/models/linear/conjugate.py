@@ -8,12 +8,9 @@ ratio on the last axis, so one call serves many hyperparameters, subsets or pref
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import digamma, gammaln, zeta
 
 from skwbic.numerics.arrays import Array
-
-LEAST_SHAPE = 1e-9
-"""Stands in for the shape of an improper posterior of s², whose mean curve is still of use."""
+from skwbic.numerics.inverse_gamma import InverseGamma, cost_of_doubt
 
 
 class Statistics(NamedTuple):
@@ -31,22 +28,6 @@ class Statistics(NamedTuple):
     """The coordinates whose prior is flat; they belong to no group."""
     log_flat_density: Any = 0.0
     """Their prior density."""
-
-
-class InverseGamma(NamedTuple):
-    """A prior on s². The default is p(s²) ~ 1/s²."""
-
-    shape: float = 0.0
-    rate: float = 0.0
-
-    @property
-    def log_constant(self) -> float:
-        """The log of its normalising factor."""
-        return self.shape * np.log(self.rate) - gammaln(self.shape) if self.shape else 0.0
-
-    def log_density(self, log_variance: Array) -> Array:
-        """Return the log density of log s²."""
-        return self.log_constant - self.shape * log_variance - self.rate * np.exp(-log_variance)
 
 
 class Conditional(NamedTuple):
@@ -87,11 +68,8 @@ class Conditional(NamedTuple):
         mean = -(n * self.log_variance + misfit) / 2
         if self.shape is None:
             return mean, np.zeros_like(mean)
-        trigamma = zeta(2, self.shape)
-        return (
-            mean + n / 2 * (digamma(self.shape) - np.log(self.shape)),
-            (n**2 * trigamma + misfit * (misfit - 2 * n) / self.shape) / 4,
-        )
+        shift, variance = cost_of_doubt(self.shape, n, misfit)
+        return mean + shift, variance
 
 
 def condition(
@@ -101,19 +79,18 @@ def condition(
     n, rss, log_constant, counts, squares, n_flat, log_flat_density = statistics
     gain = beta * ratio
     shrinkage = 1 / (1 + gain)
-    half_misfit = beta / 2 * (rss + (squares * shrinkage).sum(axis=-1))
-    half_count = (beta * n - n_flat) / 2
+    misfit = beta * (rss + (squares * shrinkage).sum(axis=-1))
+    count = beta * n - n_flat
     log_integral = (
         beta * log_constant + log_flat_density + n_flat / 2 * np.log(2 * np.pi / beta)
     ) - (counts * np.log1p(gain)).sum(axis=-1) / 2
     if isinstance(noise, InverseGamma):
-        shape = np.maximum(noise.shape + half_count, LEAST_SHAPE)
-        log_rate = np.log(noise.rate + half_misfit)
-        log_integral = log_integral + (noise.log_constant + gammaln(shape)) - shape * log_rate
-        log_variance = log_rate - np.log(shape)
+        shape, rate = posterior = noise.updated(count, misfit)
+        log_integral = log_integral + noise.log_constant + posterior.log_integral()
+        log_variance = np.log(rate / shape)
     else:
         shape = None
-        log_integral = log_integral - half_count * noise - half_misfit * np.exp(-noise)
+        log_integral = log_integral - (count * noise + misfit * np.exp(-noise)) / 2
         log_variance = np.broadcast_to(noise, log_integral.shape)
     trust = gain * shrinkage
     return Conditional(statistics, beta, log_integral, shrinkage, trust, shape, log_variance)

@@ -11,11 +11,12 @@ from skwbic import priors
 from skwbic.exceptions import UndefinedCriterionError
 from skwbic.inference.model import FLAT_INTERCEPT, JEFFREYS_NOISE, Maximum, Model, Moments
 from skwbic.inference.sequential import Steps
-from skwbic.models.linear.conjugate import Conditional, InverseGamma, Statistics, condition
+from skwbic.models.linear.conjugate import Conditional, Statistics, condition
 from skwbic.models.linear.pointwise import RowPosterior, leave_one_out, waic_terms
 from skwbic.models.linear.priors import reduce_prior
 from skwbic.models.linear.sequential import log_predictive
 from skwbic.numerics.arrays import Array
+from skwbic.numerics.inverse_gamma import InverseGamma
 from skwbic.numerics.least_squares import LeastSquares
 from skwbic.numerics.predictive import StudentMixture
 from skwbic.numerics.quadrature import DEPTH, gauss_rule, log_sum_exp, trapezoid_nodes
@@ -256,7 +257,7 @@ class LinearModel(Model):
         means, ratios = self.coordinates(given)
         variance = np.exp(given.log_variance[picks])[:, None]
         if given.shape is not None:
-            variance = variance * given.shape / rng.gamma(given.shape, size=(size, 1))
+            variance = InverseGamma(given.shape, given.shape * variance).draw(rng)
         deviations = np.sqrt(ratios[picks] * variance) * rng.standard_normal((size, means.shape[1]))
         return np.hstack([means[picks] + deviations, variance])
 

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.linalg.lapack import dgejsv
 
 from skwbic import priors
-from skwbic.models.linear.conjugate import InverseGamma
 from skwbic.numerics.arrays import Array
 from skwbic.numerics.checks import normal_parameters, positive
+from skwbic.numerics.inverse_gamma import InverseGamma
 from skwbic.numerics.least_squares import LeastSquares
 
 

@@ -14,9 +14,10 @@ from skwbic import priors
 from skwbic.exceptions import UndefinedCriterionError
 from skwbic.inference.model import JEFFREYS_NOISE
 from skwbic.inference.sequential import Steps
-from skwbic.models.linear.conjugate import InverseGamma, Statistics, condition
+from skwbic.models.linear.conjugate import Statistics, condition
 from skwbic.models.linear.running_ridge import RunningRidge
 from skwbic.numerics.arrays import Array
+from skwbic.numerics.inverse_gamma import InverseGamma
 from skwbic.numerics.quadrature import MAX_BEND, STEP, log_sum_exp
 
 if TYPE_CHECKING:

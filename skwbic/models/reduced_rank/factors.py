@@ -11,10 +11,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln
 
 from skwbic.inference.model import Evaluation
 from skwbic.numerics.arrays import Array, Random
+from skwbic.numerics.inverse_gamma import InverseGamma
 
 
 class Factors(NamedTuple):
@@ -114,8 +114,7 @@ class UnknownNoise(NamedTuple):
 
     def draw(self, extra_rate: Array, random: Random) -> Array:
         """Return a draw of v, given `extra_rate`."""
-        shape, rate = self._pooled(self.rate + extra_rate)
-        return np.broadcast_to(rate / random.standard_gamma(shape, rate.shape), extra_rate.shape)
+        return np.broadcast_to(self._pooled(self.rate + extra_rate).draw(random), extra_rate.shape)
 
     def log_density(self, variance: Array) -> Array:
         """Return the log of the factor."""
@@ -123,8 +122,7 @@ class UnknownNoise(NamedTuple):
 
     def log_integral(self) -> float:
         """Return the log of its integral."""
-        shape, rate = self._pooled(self.rate)
-        return float(np.sum(gammaln(shape) - shape * np.log(rate)))
+        return float(np.sum(self._pooled(self.rate).log_integral()))
 
     def controls(self, variance: Array, extra_rate: Array, centre: Array, best: Array) -> Array:
         """Return Stein's zero-mean controls for the fields 1, x and x², x = log(v / centre).
@@ -139,10 +137,10 @@ class UnknownNoise(NamedTuple):
         weighted = fields[..., :2] * (centre / best)[:, free, None]
         return np.hstack([fields.sum(axis=1), weighted.sum(axis=1)])
 
-    def _pooled(self, rate: Array) -> tuple[float, Array]:
+    def _pooled(self, rate: Array) -> InverseGamma:
         if self.is_shared:
-            return self.shape * rate.shape[-1], rate.sum(axis=-1, keepdims=True)
-        return self.shape, rate
+            return InverseGamma(self.shape * rate.shape[-1], rate.sum(axis=-1, keepdims=True))
+        return InverseGamma(self.shape, rate)
 
 
 class FactorTarget(NamedTuple):

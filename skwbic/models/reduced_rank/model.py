@@ -16,7 +16,7 @@ from skwbic.models.reduced_rank.factors import (
 )
 from skwbic.numerics.arrays import Array
 from skwbic.numerics.checks import positive
-from skwbic.numerics.least_squares import rss_floor, triangular_factor
+from skwbic.numerics.least_squares import reduced_svd, rss_floor, triangular_factor
 from skwbic.numerics.polynomial import PolynomialBasis
 from skwbic.numerics.predictive import StudentMixture
 from skwbic.numerics.rows import blocks, merge_repeats
@@ -57,9 +57,7 @@ class Projection:
         first = int(intercept)
         factor = triangular_factor(basis, X, Y - self.y_centre, weights)[first:, first:]
         inputs, outputs = np.hsplit(factor, [X.shape[1]])
-        left, singular, right = np.linalg.svd(inputs[: X.shape[1]], full_matrices=False)
-        kept = singular > basis.tolerance * singular.max(initial=np.sqrt(weights.sum()))
-        left, singular, right = left[:, kept], singular[kept], right[kept]
+        left, singular, right = reduced_svd(inputs[: X.shape[1]], basis, weights.sum())
 
         self.Z = left.T @ outputs[: len(left)]
         outputs[: len(left)] -= left @ self.Z

@@ -1,12 +1,10 @@
 """Samples Student-t regression, whose modes can differ in width by many orders of magnitude."""
 
-import warnings
 from functools import cached_property
 
 import numpy as np
 from scipy.linalg import null_space
 from scipy.special import softmax
-from sklearn.exceptions import ConvergenceWarning
 
 from skwbic.inference.ensemble import GRADIENT, LOG_DENSITY, Tempered, Walkers
 from skwbic.inference.estimates import controlled
@@ -51,10 +49,7 @@ class RobustSampler(LaplaceSampler):
         model, size = self.model, MEAN_DRAWS
         if len(model.modes(1.0)) == 1:
             size = min(max(MEAN_WORK // self.n_rows, LEAST_MEAN_DRAWS), size)
-        source, doubt = self.source(1.0)
-        if doubt:
-            warnings.warn(f"Posterior draws: {doubt}", ConvergenceWarning, stacklevel=2)
-        theta = source(max(size, 8 * model.n_dim), self.settings.rng(1))
+        theta = self.draw(max(size, 8 * model.n_dim), 1.0, self.settings.rng(1))
         gradient = Tempered(model, 1.0)(theta)[None, :, GRADIENT]
         return controlled(model.coordinates(theta)[None], gradient)[0].mean(axis=0)
 

@@ -5,7 +5,6 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from scipy.special import digamma, gammaln, zeta
 
 from skwbic.exceptions import UndefinedCriterionError
 from skwbic.inference.model import JEFFREYS_NOISE, Evaluation
@@ -15,6 +14,7 @@ from skwbic.inference.rugged.model import PILOT_DRAWS, BlackBoxModel, check_size
 from skwbic.models.user.curve_function import CurveFunction
 from skwbic.models.user.independent_prior import IndependentPrior
 from skwbic.numerics.arrays import Array
+from skwbic.numerics.inverse_gamma import LEAST_SHAPE, InverseGamma, cost_of_doubt
 from skwbic.numerics.least_squares import rss_floor
 from skwbic.numerics.noise import Noise
 from skwbic.numerics.predictive import StudentMixture
@@ -99,23 +99,19 @@ class CurveModel(BlackBoxModel):
     def evaluate(self, theta: Array, beta: float) -> Evaluation:
         if not self._integrates:
             return super().evaluate(theta, beta)
-        # Given the curve, (best s²) / s² is gamma with this shape and a mean of 1. Annealing
-        # starts at beta = 0, where the integral over s² diverges by a factor free of the curve.
-        shape, best = max(beta * self.n / 2, 1e-9), self.log_likelihood(theta)
-        log_integral = beta * best + shape + gammaln(shape) - shape * np.log(shape)
-        return Evaluation(
-            self.log_prior(theta) + log_integral,
-            best + self.n / 2 * (digamma(shape) - np.log(shape)),
-            conditional_variance=self.n**2 / 4 * (zeta(2, shape) - 1 / shape),
-        )
+        # s² / (best s²) is inverse-gamma. Annealing starts at beta = 0, where the integral over it
+        # diverges by a factor free of the curve.
+        best, shape = self.log_likelihood(theta), max(beta * self.n / 2, LEAST_SHAPE)
+        log_integral = beta * best + shape + InverseGamma(shape, shape).log_integral()
+        shift, variance = cost_of_doubt(shape, self.n, self.n)
+        return Evaluation(self.log_prior(theta) + log_integral, best + shift, None, variance)
 
     def complete(self, coords: Array, beta: float, rng: np.random.Generator) -> Array:
         values, variance = self.space.to_values(coords), np.empty(len(coords))
         for draws in blocks(len(coords), len(self._y)):
             variance[draws] = self._variance(values[draws], self._y - self._fitted(values[draws]))
         if self._integrates:
-            shape = beta * self.n / 2
-            variance *= shape / rng.gamma(shape, size=len(coords))
+            variance = InverseGamma().updated(beta * self.n, beta * self.n * variance).draw(rng)
         return np.column_stack([values[:, : self.n_curve], variance])
 
     def quadratic(self, coords: Array, steps: Array) -> Quadratic:

@@ -1,20 +1,29 @@
 """A model that the user defines by a log-prior, a pointwise log-likelihood and prior draws."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
 from scipy.stats import zscore
 
+from skwbic.exceptions import UndefinedCriterionError
+from skwbic.inference.estimates import bridge
+from skwbic.inference.measurement import Measurement
 from skwbic.inference.rugged.climb import Quadratic
 from skwbic.inference.rugged.coordinates import Coordinates
+from skwbic.inference.rugged.engine import LEAST_DF
 from skwbic.inference.rugged.model import PILOT_DRAWS, BlackBoxModel, check_size
+from skwbic.inference.rugged.proposal import Blend, fit_mixture
 from skwbic.inference.rugged.symmetry import holds
 from skwbic.numerics.arrays import Array
 from skwbic.numerics.checks import one_of
 from skwbic.numerics.rows import blocks, merge_repeats
 
 PROBE_DRAWS = 7
+PRIOR_DRAWS = 4096
+PRIOR_SLACK, PRIOR_ERRORS = 0.05, 6.0
+"""The nats, and the errors on top, by which the log integral of a prior may miss 0."""
 
 
 class Definition(Protocol):
@@ -31,8 +40,6 @@ class Definition(Protocol):
 
 class CustomModel(BlackBoxModel):
     """Independent rows under a `definition`. Draws hold its parameters side by side."""
-
-    trusts_prior = False
 
     def __init__(self, definition: Definition, X: Array, y: Array | None, weights: Array) -> None:
         self.definition, self.X, self.y, self.weights = definition, X, y, weights
@@ -67,6 +74,26 @@ class CustomModel(BlackBoxModel):
             walkers = inside[block]
             result[walkers] = self.log_densities(self._X, self._y, values[walkers]) @ self._counts
         return result
+
+    def check_evidence(self) -> None:
+        # A constant left out of the prior would shift the evidence unseen.
+        total = self._log_prior_integral
+        if abs(total.value) > PRIOR_SLACK + PRIOR_ERRORS * total.error:
+            raise UndefinedCriterionError(
+                "The marginal likelihood needs log_prior to be the normalised density of "
+                f"sample_prior, but the log of its integral is about {total.value:.2f}, not 0. "
+                "Include its constants and any Jacobian, or use 'wbic'."
+            )
+
+    @cached_property
+    def _log_prior_integral(self) -> Measurement:
+        rng = np.random.default_rng(0)
+        fitted, draws = (self.sample_prior(PRIOR_DRAWS, rng) for _ in range(2))
+        blend = Blend(np.ones(1), [fit_mixture(fitted, self.space.width, LEAST_DF)])
+        rivals, _ = blend.draw(PRIOR_DRAWS, rng)
+        with np.errstate(all="ignore"):
+            ratios = [self.log_prior(side) - blend.log_density(side) for side in (draws, rivals)]
+        return bridge(*(np.fmax(side, -np.inf)[None] for side in ratios))
 
     def quadratic(self, coords: Array, steps: Array) -> Quadratic:
         """Return central differences, with the Hessian's eigenvalues made all of one sign."""

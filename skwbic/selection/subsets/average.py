@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils.validation import has_fit_parameter
 
-from skwbic.inference.subsets.space import share_out, thin
+from skwbic.inference.subsets.space import thin
 from skwbic.models.linear.subsets import LinearSubsets
 from skwbic.numerics.arrays import Array
+from skwbic.numerics.rows import share_out
 from skwbic.numerics.threads import one_blas_thread
 from skwbic.selection.candidates.averaging import NEGLIGIBLE, Committee
 from skwbic.selection.subsets.submodels import Submodels
