@@ -1,6 +1,7 @@
 """Bayesian model selection as scikit-learn estimators."""
 
 from skwbic import plot, priors
+from skwbic.estimators.additive import BayesAdditiveClassifier, BayesAdditiveRegressor
 from skwbic.estimators.counts import BayesCountRegressor
 from skwbic.estimators.curve import BayesCurveRegressor
 from skwbic.estimators.custom import BayesCustomEstimator
@@ -21,6 +22,8 @@ from skwbic.selection.wbic import WBICSelector
 __version__ = "0.1.0"
 
 __all__ = [
+    "BayesAdditiveClassifier",
+    "BayesAdditiveRegressor",
     "BayesCountRegressor",
     "BayesCurveRegressor",
     "BayesCustomEstimator",

@@ -1,27 +1,19 @@
 """Bayesian logistic regression on polynomials."""
 
-from numbers import Real
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin
-from sklearn.utils import column_or_1d
-from sklearn.utils.multiclass import check_classification_targets
 
 from skwbic import priors
-from skwbic.estimators.base.generalised import GeneralisedLinearEstimator
+from skwbic.estimators.base.labels import LabelsEstimator
 from skwbic.estimators.base.lifecycle import all_or_nothing
 from skwbic.estimators.inputs.validation import (
-    check_finite,
     read_features,
     read_table,
-    require_target,
 )
-from skwbic.numerics.arrays import Array
 
 
-class BayesLogisticClassifier(ClassifierMixin, GeneralisedLinearEstimator):
+class BayesLogisticClassifier(LabelsEstimator):
     """Logistic regression of two classes or more, with WBIC and the marginal likelihood.
 
     Criteria and coefficients are computed on first request. Probabilities are averaged over
@@ -108,51 +100,4 @@ class BayesLogisticClassifier(ClassifierMixin, GeneralisedLinearEstimator):
         """
         X = read_features(self, X, reset=True, sample_weight=sample_weight)
         table = read_table(X, self._read_labels(y), sample_weight)
-        counts, codes = table.weights > 0, np.zeros(len(X))
-        self.classes_, codes[counts] = np.unique(np.asarray(table.y)[counts], return_inverse=True)
-        if len(self.classes_) < 2:
-            raise ValueError(
-                f"y holds only 1 class, {self.classes_.tolist()[0]!r}, among the rows of positive "
-                "weight. A classifier needs at least two."
-            )
-        return self._fit_family("logistic", table, codes)
-
-    def _read_labels(self, y: Any) -> Array:
-        require_target(self, y)
-        # Each kind of frame has its own word for a missing label.
-        for method in ("isna", "is_null"):
-            if hasattr(y, method):
-                check_finite(np.where(np.asarray(getattr(y, method)()), np.nan, 0.0), "y")
-        labels = column_or_1d(np.array(np.asarray(y)), warn=True)
-        if labels.dtype.kind in "fO":
-            is_missing = (labels != labels) | np.equal(labels, np.array(None))
-            check_finite(np.where(is_missing, np.nan, 0.0), "y")
-        if labels.dtype.kind == "O" and all(isinstance(label, Real | np.bool_) for label in labels):
-            labels = np.array(labels.tolist())
-        if labels.dtype.kind == "f":
-            check_finite(labels, "y")
-        check_classification_targets(labels)
-        return labels
-
-    def predict_proba(self, X: ArrayLike) -> Array:
-        """Return the posterior predictive probability of each class.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            In the order of `classes_`.
-        """
-        return self._expected(X)
-
-    def predict_log_proba(self, X: ArrayLike) -> Array:
-        """Return the log of `predict_proba`, in shape (n_samples, n_classes)."""
-        return np.log(np.maximum(self.predict_proba(X), np.finfo(float).tiny))
-
-    def predict(self, X: ArrayLike) -> Array:
-        """Return the most probable label of each row, in shape (n_samples,)."""
-        most_probable = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[most_probable]
+        return self._fit_family("logistic", table, self._learn_classes(table))

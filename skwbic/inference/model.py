@@ -1,6 +1,8 @@
 """What a model tells the samplers and the criteria."""
 
 from abc import abstractmethod
+from collections.abc import Callable
+from functools import partial
 from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -132,6 +134,13 @@ class Model:
         The rows are those of `weights`, in the order that the caller gave them.
         """
         raise UndefinedCriterionError("This model gives no likelihood of a single row; use 'wbic'.")
+
+    def left_out(self, theta: Array) -> Callable[[slice], Array]:
+        """Return what leave-one-out takes for `pointwise_log_likelihood` at the draws `theta`.
+
+        A model can steady it by integrating out, given the other rows, what one row sways most.
+        """
+        return partial(self.pointwise_log_likelihood, theta)
 
     def parameters(self, theta: Array) -> dict[str, Array]:
         """Name the draws `theta`, in the units of the data, for `sample_posterior`."""

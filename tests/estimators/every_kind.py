@@ -22,6 +22,8 @@ PROBLEMS = {
     "student-t": (skwbic.BayesPolyRegressor(noise="student-t"), TABLE, COUNTS),
     "logistic": (skwbic.BayesLogisticClassifier(), TABLE, (COUNTS > 3) * 1.0),
     "counts": (skwbic.BayesCountRegressor(), TABLE, COUNTS),
+    "additive": (skwbic.BayesAdditiveRegressor("."), TABLE, COUNTS),
+    "additive classes": (skwbic.BayesAdditiveClassifier(), TABLE, (COUNTS > 3) * 1.0),
     "curve": (skwbic.BayesCurveRegressor(line, CURVE_PRIOR), TABLE[:, :1], COUNTS),
     "mixture": (skwbic.BayesNormalMixture(), TABLE, None),
     "reduced rank": (skwbic.BayesReducedRankRegressor(), TABLE, np.c_[COUNTS, COUNTS[::-1]]),

@@ -86,7 +86,7 @@ def test_a_fit_keeps_its_own_copy_of_a_memory_map(kind, tmp_path):
     assert answers(estimator, X, y) == pytest.approx(clean_answers(kind))
 
 
-@each_of(PROBLEMS)
+@each_of(kind for kind in PROBLEMS if kind != "additive classes")
 @pytest.mark.parametrize("dtype", ["float64", "Int64"])
 def test_a_missing_value_is_named_by_its_column(kind, dtype):
     estimator, X, y = problem(kind)

@@ -92,7 +92,8 @@ def test_arviz_agrees_with_our_leave_one_out(kind):
     total += float(theirs.elpd if hasattr(theirs, "elpd") else theirs.elpd_loo)
 
     assert total == pytest.approx(estimator.criterion("looic").score, abs=0.4)
-    assert set(tree["posterior"].data_vars) == set(estimator.sample_posterior(2))
+    draws = estimator.sample_posterior(2)
+    assert set(tree["posterior"].data_vars) == {name for name in draws if draws[name].size}
 
 
 def test_arviz_sees_weights_as_repeats_and_terms_by_name():

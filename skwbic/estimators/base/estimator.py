@@ -125,9 +125,12 @@ class BayesEstimator(LazyAttributesMixin, BaseEstimator):
     def set_params(self, **params: Any) -> Self:
         """Set parameters. `prior__scale` and the like apply to the default prior if it is None."""
         tunes_prior = any(name.startswith("prior__") for name in params)
-        if tunes_prior and self._default_prior and params.get("prior", self.prior) is None:
-            params = {**params, "prior": self._default_prior()}
+        if tunes_prior and (kind := self._prior_kind()) and params.get("prior", self.prior) is None:
+            params = {**params, "prior": kind()}
         return super().set_params(**params)
+
+    def _prior_kind(self) -> type[Prior] | None:
+        return self._default_prior
 
     def _rng(self, random_state: Any) -> np.random.Generator:
         settings = self._analysis.sampler.settings
@@ -175,10 +178,11 @@ class BayesEstimator(LazyAttributesMixin, BaseEstimator):
 
     def _prior(self, *supported: type[Prior]) -> Any:
         """Return the prior, which must be the default or one of the `supported` kinds."""
-        assert self._default_prior is not None
-        kinds = (self._default_prior, *supported)
+        default = self._prior_kind()
+        assert default is not None
+        kinds = (default, *supported)
         if self.prior is None:
-            return self._default_prior()
+            return default()
         if not isinstance(self.prior, kinds):
             raise ValueError(
                 f"prior must be None or an instance of skwbic.priors."

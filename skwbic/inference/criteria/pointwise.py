@@ -1,5 +1,6 @@
 """Criteria that are sums over rows: leave-one-out and WAIC."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -71,8 +72,11 @@ def scores_from_draws(name: str, model: Model, theta: Array) -> Pointwise:
     weights = model.weights
     scores, pareto_k = np.zeros((2, len(weights)))
     influence = np.zeros(len(theta))
+    by_row = (
+        model.left_out(theta) if name == "looic" else partial(model.pointwise_log_likelihood, theta)
+    )
     for rows in blocks(len(weights), len(theta), at_least=16):
-        block = np.ascontiguousarray(model.pointwise_log_likelihood(theta, rows).T)
+        block = np.ascontiguousarray(by_row(rows).T)
         terms = leave_one_out_terms(block, weights[rows]) if name == "looic" else waic_terms(block)
         scores[rows] = terms.scores
         influence += weights[rows] @ terms.influence

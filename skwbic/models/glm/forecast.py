@@ -9,6 +9,7 @@ from skwbic.models.glm.families import Family
 from skwbic.models.glm.families.base import Distribution
 from skwbic.numerics.arrays import Array
 from skwbic.numerics.predictive import Predictive
+from skwbic.numerics.quadrature import log_sum_exp
 from skwbic.numerics.strata import Empirical, stratify
 
 MAX_COUNT = 2.0**51
@@ -55,6 +56,13 @@ class Forecast:
             share = ndtri(0.75) ** 2 if family.has_log_link else 1.0
             total = _typical(family, within) + _typical(family, between) / share
         return np.where(np.isnan(total), np.inf, total)
+
+    def log_density(self, y: Array) -> Array:
+        """Return the log predictive likelihood of each row's y."""
+        eta, extra, datum = self._draws
+        observed, offset = self.family.observed(y, datum)
+        by_draw = self.family.log_density(eta + offset, extra, observed)
+        return log_sum_exp(by_draw, axis=0) - np.log(len(eta))
 
     @cached_property
     def _strata(self) -> tuple[Array, Array, Array]:

@@ -1,0 +1,202 @@
+"""What the additive estimators share: from a formula, or none, to a model."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from skwbic import priors
+from skwbic.estimators.base.generalised import GeneralisedLinearEstimator
+from skwbic.estimators.base.regression import (
+    ROWS_AT_ONCE,
+)
+from skwbic.estimators.inputs.formula import Formula, quoted
+from skwbic.estimators.inputs.validation import (
+    Table,
+    read_coded,
+    read_row_data,
+)
+from skwbic.estimators.polynomial import BayesPolyRegressor
+from skwbic.inference.model import JEFFREYS_NOISE, Model
+from skwbic.inference.sampler import Sampler
+from skwbic.inference.smooth.engine import LaplaceSampler
+from skwbic.models.additive.automatic import automatic_fit, describe
+from skwbic.models.additive.engine import AdditiveSampler
+from skwbic.models.additive.fitting import fit_problem
+from skwbic.models.additive.model import AdditiveModel
+from skwbic.models.additive.problem import Problem, Rows, leading
+from skwbic.models.additive.terms import Interaction
+from skwbic.models.additive.variances import LogLogistic
+from skwbic.models.glm.families import FAMILIES, Family
+from skwbic.models.glm.model import GeneralisedLinear
+from skwbic.numerics.arrays import Array
+from skwbic.numerics.checks import positive
+from skwbic.numerics.predictive import Predictive
+
+
+class AdditiveEstimator(GeneralisedLinearEstimator):
+    """An estimator whose terms come from a formula, or from the table itself.
+
+    A formula without penalised terms is handed to the model that the polynomial estimators use.
+    """
+
+    _formula_: Formula | None
+    _polynomial_: BayesPolyRegressor | None
+
+    @property
+    def _has_noise(self) -> bool:
+        family = FAMILIES.get(self.family) if isinstance(self.family, str) else None
+        return family is not None and JEFFREYS_NOISE in family.improper_extras
+
+    def _prior_kind(self) -> type[priors.Prior]:
+        return priors.ZellnerSiow if self._has_noise else priors.UnitNormal
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. `prior__scale` applies to the family's default prior if it is None."""
+        self.family: Any = params.get("family", self.family)
+        return super().set_params(**params)
+
+    @property
+    def term_names_(self) -> list[str]:
+        """The fixed effects that `coef_` multiplies."""
+        check_is_fitted(self)
+        return self._formula_.fixed.names if self._formula_ else []
+
+    def _posterior_mean(self, name: str) -> Array:
+        check_is_fitted(self)
+        if self._polynomial_:
+            return np.asarray(getattr(self._polynomial_, f"{name}_"))[()]
+        return super()._posterior_mean(name)
+
+    @property
+    def coef_(self) -> Array:
+        """The posterior mean of the fixed effects."""
+        return self._posterior_mean("coef")[..., : len(self.term_names_)]
+
+    def _read_new(self, X: Any) -> Array:
+        check_is_fitted(self)
+        return read_coded(self, X, reset=False, allow_missing=True)
+
+    def _read_fitted(self, X: Any, sample_weight: ArrayLike | None) -> Array:
+        return read_coded(self, X, reset=True, sample_weight=sample_weight, allow_missing=True)
+
+    def _features(self, X: Array) -> Array:
+        """Take rows that have been read to the numbers that the model's terms read."""
+        features = self._formula_(X) if self._formula_ else X
+        return features if self._is_penalised_ else leading(features, len(self.term_names_))
+
+    def _build(self, family: Family, rows: Table) -> tuple[Model, Sampler]:
+        schema, settings = self._schema_, self._settings()
+        X, y, datum = rows.X, np.asarray(rows.y), family.datum(rows.row_data, len(rows.X))
+        self._formula_, self._polynomial_, self.formula_ = None, None, "1"
+        names, intercept = [], True
+        if self.formula is None:
+            if np.isnan(X).all():
+                raise ValueError("Every value of X is missing (NaN), so there is nothing to fit.")
+            self._is_penalised_ = _varies(X)
+        else:
+            formula = self._formula_ = Formula(
+                self.formula, X, rows.weights, schema.names, schema.levels
+            )
+            X, names, intercept = formula(X), formula.fixed.names, formula.fixed.intercept
+            self._is_penalised_, self.formula_ = bool(formula.terms), str(formula)
+        if not self._is_penalised_:
+            return self._build_plain(
+                family, rows._replace(X=leading(X, len(names))), names, intercept
+            )
+
+        prior = self._prior() if self._has_noise else self._prior(priors.Normal)
+        scale = (
+            1.0 if isinstance(prior, priors.Normal) else positive(prior.scale, "The prior's scale")
+        )
+        bound = Rows(
+            family, X, y, rows.weights, datum, prior, n_fixed=len(names), intercept=intercept
+        )
+        if self._formula_:
+            laws = dict.fromkeys(self._formula_.terms, LogLogistic(scale * np.sqrt(family.unit)))
+            model = AdditiveModel(fit_problem(Problem(bound, laws)), y, datum, names)
+        else:
+            kinds = [levels is not None for levels in schema.levels]
+            fit, cost = automatic_fit(bound, list(map(quoted, schema.names)), kinds, scale)
+            has_pairs = any(isinstance(term, Interaction) for term in fit.problem.laws)
+            model = AdditiveModel(fit, y, datum, names, cost, is_searched=has_pairs)
+            self.formula_ = describe(fit.problem.laws)
+        return model, AdditiveSampler(model.target, settings)
+
+    def _build_plain(
+        self, family: Family, rows: Table, names: list[str], intercept: bool
+    ) -> tuple[Model, Sampler]:
+        if not names and not intercept:
+            raise ValueError(f"The formula {self.formula!r} leaves nothing to fit.")
+        settings = self._settings()
+        if self._has_noise:
+            self._polynomial_ = BayesPolyRegressor(
+                int(bool(names)),
+                fit_intercept=intercept,
+                prior=self.prior,
+                noise=self.family,
+                tol=settings.tol,
+                n_walkers=settings.n_walkers,
+                max_steps=settings.max_steps,
+                random_state=self.random_state,
+            ).fit(rows.X, np.asarray(rows.y), rows.weights, **rows.row_data)
+            return self._polynomial_._model, self._polynomial_._analysis.sampler
+        model = GeneralisedLinear(
+            family,
+            rows.X,
+            np.asarray(rows.y),
+            rows.weights,
+            family.datum(rows.row_data, len(rows.X)),
+            self._prior(priors.Normal),
+            degree=int(bool(names)),
+            intercept=intercept,
+            features=names,
+        )
+        return model, LaplaceSampler(model, settings, model.n_distinct)
+
+    def _predict(self, X: Array, datum: Array) -> Array:
+        if self._polynomial_:
+            return self._polynomial_._mean(self._features(X))
+        return self._model.expected(self._points(), self._features(X), datum)
+
+    def _forecasts(self, X: Array, datum: Array, kind: str) -> Iterator[Predictive]:
+        features = self._features(X)
+        for start in range(0, len(X), ROWS_AT_ONCE):
+            some, at = features[start : start + ROWS_AT_ONCE], datum[start : start + ROWS_AT_ONCE]
+            if self._polynomial_:
+                yield self._polynomial_._predictive(some, at if kind == "observation" else None)
+            elif self._is_penalised_:
+                yield self._model.forecast(some, at, kind)
+            else:
+                yield self._model.forecast(self._analysis.posterior, some, at, kind)
+
+    def _datum(self, n_rows: int, row_data: dict[str, Any]) -> Array:
+        """Return the family's datum of each new row."""
+        given = read_row_data(n_rows, **row_data)
+        for name in given.keys() - {self._family_.row_data}:
+            raise ValueError(f"family={self.family!r} cannot take {name}. Leave it out.")
+        return self._family_.datum(given, n_rows)
+
+    def _fit_family(self, name: str, table: Table, y: Array) -> Self:
+        self._family_ = FAMILIES[name]
+        return super()._fit_family(name, table, y)
+
+    def _expected(self, X: Any, **row_data: ArrayLike | None) -> Array:
+        X = self._read_new(X)
+        return self._predict(X, self._datum(len(X), row_data))
+
+    def _mean(self, X: Array) -> Array:
+        return self._predict(X, self._datum(len(X), {}))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.formula is None
+        return tags
+
+
+def _varies(X: Array) -> bool:
+    """Whether some column has two values, of which being missing may be one."""
+    return any(not np.array_equal(x, np.full(len(x), x[0]), equal_nan=True) for x in X.T)

@@ -1,0 +1,1 @@
+"""Additive models: fixed effects, curves, interactions and groups, under any family."""

@@ -1,0 +1,266 @@
+"""The additive model: its criteria, its draws by name, and its predictions."""
+
+from collections.abc import Callable, Iterator
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from skwbic import priors
+from skwbic.exceptions import UndefinedCriterionError
+from skwbic.inference.model import Maximum, Model
+from skwbic.models.additive.elimination import by_level
+from skwbic.models.additive.fitting import Fit, NormalFit, symmetric_root
+from skwbic.models.additive.laplace import Laplace
+from skwbic.models.additive.problem import leading
+from skwbic.models.additive.targets import LEVEL, Collapsed, Integrated, climb
+from skwbic.models.additive.terms import Group
+from skwbic.models.additive.variances import Scales
+from skwbic.models.glm.forecast import expected, forecast
+from skwbic.models.glm.model import GeneralisedLinear
+from skwbic.numerics.arrays import Array
+from skwbic.numerics.predictive import Predictive, StudentMixture
+from skwbic.numerics.rows import blocks
+
+CHARGED = ("wbic", "bic", "log_marginal_likelihood")
+PREDICTIVE = ("aic", "aicc", "looic", "waic")
+FROM_LAPLACE = ("wbic", "learning_coefficient", "bic", "aic", "aicc")
+MEAN_POINTS, INTERVAL_POINTS = 128, 1000
+"""The points that stand for a row's normal posterior, in a mean and in an interval."""
+ROWS_AT_ONCE = 2**15
+STALLED = 300 * LEVEL
+"""The slope at which a search for the maximum has not converged."""
+
+
+@cache
+def standard_points(size: int, n_dim: int) -> Array:
+    """Return opposite pairs of points whose mean and covariance are a standard normal's."""
+    rng, half = np.random.default_rng(0), ndtri((np.arange(size // 2) + 0.5) / size)
+    points = np.array(
+        [rng.permutation(half) * rng.choice([-1, 1], len(half)) for _ in range(n_dim)]
+    )
+    left, _, right = np.linalg.svd(np.hstack([points, -points]).T, full_matrices=False)
+    return np.sqrt(size) * left @ right
+
+
+class AdditiveModel(Model):
+    """Fixed effects and penalised terms under any family. L has the latter integrated out.
+
+    `y` and `datum` are as the family reads them, `features` names the fixed effects, and
+    `search_cost` is the nats spent on choosing terms, of which `is_searched` says that some were.
+    """
+
+    is_regular = False
+    structure = "grouped"
+
+    def __init__(
+        self,
+        fit: Fit,
+        y: Array,
+        datum: Array,
+        features: list[str],
+        search_cost: float = 0.0,
+        *,
+        is_searched: bool = False,
+    ) -> None:
+        self.fit, self.problem, self.rows = fit, fit.problem, fit.problem.rows
+        self.y, self.datum, self.features = y, datum, features
+        self.search_cost, self.is_searched = search_cost, is_searched
+        self.family, self.weights = self.rows.family, self.rows.weights
+        self.target: Integrated = Collapsed(fit) if isinstance(fit, NormalFit) else Laplace(fit)
+        self.likelihood_kind = self.family.kind
+        self.improper_factors = self.rows.effects.improper_factors | self.family.improper_extras
+        n_variances = self.problem.variances.n_dim - len(self.rows.fixed_laws)
+        n_fixed = self.family.n_predictors * self.rows.effects.rank
+        self.n_parameters = n_fixed + n_variances + self.family.n_extra
+
+    def check(self, criterion: str) -> None:
+        if self.family.no_criteria:
+            raise UndefinedCriterionError(self.family.no_criteria)
+        if self.is_searched and criterion in PREDICTIVE:
+            raise UndefinedCriterionError(
+                f"{criterion!r} is undefined: the fit chose its interactions by looking at y, "
+                "which a predictive criterion cannot allow for. Use 'log_marginal_likelihood', "
+                "write a formula, or cross-validate."
+            )
+
+    def charge(self, criterion: str) -> float:
+        return self.search_cost * (criterion in CHARGED)
+
+    def is_approximate(self, criterion: str) -> bool:
+        return isinstance(self.target, Laplace) and criterion in FROM_LAPLACE
+
+    def preferred_criterion(self) -> str:
+        return "log_marginal_likelihood"
+
+    def check_posterior(self, beta: float) -> None:
+        if self.rows.has_noise and beta * self.n <= self.rows.flat.width + 1e-9:
+            raise UndefinedCriterionError(
+                f"The posterior is improper: n, the sum of sample_weight, is only {self.n:.6g}, "
+                "and the intercept and the noise have flat priors. Give the model more rows."
+            )
+
+    def maximum(self) -> Maximum:
+        return self._maximum
+
+    @cached_property
+    def _maximum(self) -> Maximum:
+        rows, effects = self.rows, self.rows.effects
+        if not rows.has_noise and rows.n_fixed:
+            # Separation by the fixed effects leaves no maximum, whatever the other terms are.
+            X, prior = rows.X[:, : rows.n_fixed], priors.UnitNormal()
+            options: dict[str, Any] = {
+                "intercept": effects.basis.intercept,
+                "features": self.features,
+            }
+            GeneralisedLinear(
+                self.family, X, self.y, self.weights, self.datum, prior, degree=1, **options
+            ).maximum()
+        if rows.has_noise and self.n <= effects.rank + 1e-9:
+            raise UndefinedCriterionError(
+                f"The model interpolates: its {effects.rank} fixed effects fit all {self.n:.6g} "
+                "rows, so the likelihood has no maximum. Use 'log_marginal_likelihood'."
+            )
+        _, height, slope = climb(self.target.log_likelihood, self.target.guess(1.0), LEVEL)
+        doubt = "The search for the maximum did not converge, so the score may be too low."
+        return Maximum(float(height), self.n_parameters, doubt if slope > STALLED else None)
+
+    def _split(self, draws: Array) -> list[Array]:
+        """Return the variances' parameters, the family's extras and the coefficients."""
+        return np.split(draws, np.cumsum([self.problem.variances.n_dim, self.family.n_extra]), 1)
+
+    def pointwise_log_likelihood(self, theta: Array, rows: slice) -> Array:
+        _, extra, coefficients = self._split(theta)
+        eta = self.problem.design.at(self.rows.X[rows]).predictors(coefficients)
+        return self.family.log_density(eta + self.rows.offset[rows], extra, self.rows.y[rows])
+
+    def left_out(self, theta: Array) -> Callable[[slice], Array]:
+        is_whole = self.weights.min() >= 1 and self.n > 2
+        found = self.target.left_out(*self._split(theta)) if is_whole else None
+        return found or super().left_out(theta)
+
+    def leverages(self) -> Array:
+        """Return the hat matrix's diagonal, for one copy of each row, at the fitted variances."""
+        covariances = self.problem.design.covariances(*self.fit.solution.spread())
+        return np.einsum("wabr,wabr->r", covariances, self.fit.sites.weight) / self.weights
+
+    def parameters(self, theta: Array) -> dict[str, Array]:
+        problem, k = self.problem, self.family.n_predictors
+        variances, extra, coefficients = self._split(theta)
+        fixed = coefficients[:, problem.is_fixed].reshape(len(theta), -1, k).swapaxes(1, 2)
+        intercept, coef = self.rows.effects.raw(fixed * self.rows.fixed_scales)
+        named = self.family.named(intercept, coef[..., : self.rows.n_fixed], extra)
+        scales = problem.scales(problem.variances.at(variances), extra)
+        for term in problem.laws:
+            place = problem.design.place(term)
+            if not isinstance(term, Group):
+                named[f"sd({term.name})"] = scales.sizes[:, place.start]
+                continue
+            root = term.to_raw @ scales.root(place.start, term.width * k)[:, ::k]
+            covariance = root @ root.swapaxes(1, 2)
+            deviations = np.sqrt(covariance.diagonal(0, 1, 2))
+            effects = term.to_raw @ coefficients[:, place].reshape(len(theta), -1, term.width, k)
+            # The family says how its predictors' coefficients are shown.
+            by_class = np.moveaxis(effects, 3, 1).reshape(len(theta), k, -1)
+            effects = self.family.named(np.zeros((len(theta), k)), by_class, extra)["coef"]
+            shape = (term.n_levels, term.width) if term.is_correlated else (term.n_levels,)
+            named[term.name] = effects.reshape(len(theta), *effects.shape[1:-1] * (k > 1), *shape)
+            named[f"sd{term.name}"] = deviations if term.is_correlated else deviations[:, 0]
+            if term.is_correlated:
+                named[f"corr{term.name}"] = covariance / deviations[:, None] / deviations[..., None]
+        return named
+
+    @property
+    def points(self) -> Array:
+        """The fit, as one draw."""
+        return np.r_[self.fit.theta, self.fit.extra.mean, self.fit.coefficients][None]
+
+    def normal_draws(self, size: int) -> Array:
+        """Return draws from the normal posterior behind the intervals, the same at each call."""
+        fit, rng, (loadings, own) = self.fit, np.random.default_rng(0), self._full_spread
+        white, extra = (
+            rng.normal(size=(size // 2, n)) for n in (loadings.shape[2], len(fit.extra.mean))
+        )
+        steps = white @ loadings[0].T
+        if first := own.shape[1] * own.shape[2]:
+            steps[:, :first] += by_level(own, rng.normal(size=(1, first, size // 2)))[0].T
+        theta = white[:, white.shape[1] - len(fit.theta) :] @ fit.doubt[0].T
+        steps = np.hstack([theta, extra @ fit.extra.scale.T, steps])
+        return self.points + np.vstack([steps, -steps])
+
+    def predictors(self, theta: Array, X: Array) -> Array:
+        """Return eta without the rows' own offsets, in shape (draws, predictors, rows)."""
+        offset = self.rows.effects.offset(leading(X, self.rows.n_fixed))
+        return self.problem.design.at(X).predictors(self._split(theta)[2]) + offset
+
+    @cached_property
+    def _spread(self) -> tuple[Array, Array]:
+        return self.fit.spread(of_variances=False)
+
+    @cached_property
+    def _full_spread(self) -> tuple[Array, Array]:
+        return self.fit.spread(of_variances=True)
+
+    def _unseen(self, X: Array) -> Array:
+        """Return the variance that levels which the fit did not see add to the predictors."""
+        problem, k = self.problem, self.family.n_predictors
+        total = np.zeros(len(X))
+        for term in problem.laws:
+            if term.n_levels > 1 and (is_new := term.codes(X) < 0).any():
+                place = problem.design.place(term)
+                roots = self._doubted_scales.root(place.start, term.width * k)[:, ::k]
+                total[is_new] += np.square(term.values(X[is_new]) @ roots).sum(axis=2).mean(axis=0)
+        return total * np.eye(k)[..., None]
+
+    @cached_property
+    def _doubted_scales(self) -> Scales:
+        fit, root = self.fit, self.fit.doubt[0]
+        theta = fit.theta + standard_points(2 * len(root) + 14, len(root)) @ root.T
+        return self.problem.scales(self.problem.variances.at(theta), fit.extra.mean[None])
+
+    def _moments(self, X: Array, spread: tuple[Array, Array]) -> tuple[Array, Array]:
+        design, offset = (
+            self.problem.design.at(X),
+            self.rows.effects.offset(leading(X, self.rows.n_fixed)),
+        )
+        covariances = design.covariances(*spread)[0] + self._unseen(X)
+        return design.predictors(self.fit.coefficients[None])[0] + offset, covariances
+
+    def _points(self, X: Array) -> Iterator[tuple[slice, Array]]:
+        """Yield blocks of rows with points of their eta, in shape (points, predictors, rows)."""
+        k = self.family.n_predictors
+        points = standard_points(max(MEAN_POINTS, 4 * k), k)
+        for start in range(0, len(X), ROWS_AT_ONCE):
+            mean, covariances = self._moments(X[start : start + ROWS_AT_ONCE], self._spread)
+            root = symmetric_root(covariances)
+            for rows in blocks(mean.shape[1], points.size, at_least=32):
+                eta = mean[:, rows] + np.tensordot(points, root[..., rows], 1)
+                yield slice(start + rows.start, start + rows.stop), eta
+
+    def expected(self, theta: Array, X: Array, datum: Array) -> Array:
+        """Return each row's prediction of y, or its probability of each label, about `points`."""
+        if self.rows.has_noise:
+            return self.predictors(theta, X)[0, 0]
+        parts = []
+        for rows, eta in self._points(X):
+            extra = np.tile(self.fit.extra.mean, (len(eta), 1))
+            parts.append(expected(self.family, eta, extra, datum[rows]))
+        return np.concatenate(parts)
+
+    def forecast(self, X: Array, datum: Array, kind: str) -> Predictive:
+        """Return the distribution of a new "observation" at a few rows, or of its "mean"."""
+        fit, family, k = self.fit, self.family, self.family.n_predictors
+        mean, covariances = self._moments(X, self._full_spread)
+        if isinstance(fit, NormalFit):
+            variance = covariances[0]
+            if kind == "observation":
+                variance = (
+                    variance + family.distribution(mean[None], fit.extra.mean[None], datum).var()
+                )
+            return StudentMixture(np.ones(1), mean, np.sqrt(variance), fit.freedom)
+        points = standard_points(INTERVAL_POINTS, k + family.n_extra)
+        eta = mean + np.tensordot(points[:, :k], symmetric_root(covariances), 1)
+        return forecast(
+            family, eta, fit.extra.mean + points[:, k:] @ fit.extra.scale.T, datum, kind
+        )

@@ -1,0 +1,185 @@
+"""Terms and their priors, bound to a family's rows."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from skwbic import priors
+from skwbic.inference.model import FLAT_INTERCEPT, JEFFREYS_NOISE
+from skwbic.models.additive.design import Design, Sites
+from skwbic.models.additive.terms import Term
+from skwbic.models.additive.variances import Law, RootOf, Scales, Setting, Variances
+from skwbic.models.glm.families import Family
+from skwbic.models.glm.prior import FixedEffects
+from skwbic.models.linear.conjugate import InverseGamma
+from skwbic.numerics.arrays import Array
+from skwbic.numerics.checks import positive
+from skwbic.numerics.least_squares import LeastSquares
+
+
+class Zellner:
+    """`FixedEffects` under the prior of Zellner and Siow, for a family with a scale of noise.
+
+    The coordinates are orthonormal where that family's extra parameter is 0.
+    """
+
+    def __init__(
+        self, family: Family, X: Array, y: Array, weights: Array, sigma: Array, *, intercept: bool
+    ) -> None:
+        sigma = sigma * np.sqrt(family.unit * np.average(sigma**-2.0, weights=weights))
+        fit = LeastSquares(X, y, weights, sigma, 1, intercept=intercept)
+        self.basis, self._to_basis, self._centre = (
+            fit.basis,
+            fit.to_basis,
+            family.centre * intercept,
+        )
+        self.rank = self.width = fit.rank
+        self.precisions = (np.arange(fit.rank) >= intercept).astype(float)
+        self.log_flat_density = -intercept / 2 * np.log(fit.total_precision)
+        self.improper_factors = frozenset([FLAT_INTERCEPT] * intercept)
+
+    def design(self, X: Array) -> Array:
+        """Return the value of each coordinate, in shape (width, rows)."""
+        return (self.basis(X) @ self._to_basis).T
+
+    def offset(self, X: Array) -> Array:
+        """Return the predictor where the coordinates are 0."""
+        return np.full(len(X), self._centre)
+
+    def raw(self, coordinates: Array) -> tuple[Array, Array]:
+        """Return the intercept and the columns' coefficients of (draws, predictors, width)."""
+        raw = coordinates @ (self.basis.to_monomials @ self._to_basis).T
+        if self.basis.intercept:
+            return self._centre + raw[..., 0], raw[..., 1:]
+        return np.zeros(raw.shape[:-1]), raw
+
+
+def leading(X: Array, n_columns: int) -> Array:
+    """Return the first columns, or one of zeros in place of none, since a basis needs a column."""
+    return X[:, :n_columns] if n_columns else np.zeros((len(X), 1))
+
+
+class Fixed(Term):
+    """Some coordinates of the fixed effects, in units of their prior's standard deviations."""
+
+    name = "the fixed effects"
+
+    def __init__(self, rows: "Rows", kept: Array) -> None:
+        self.columns, self.width = tuple(range(rows.n_fixed)), int(kept.sum())
+        self._effects, self._kept, self._scales = rows.effects, kept, rows.fixed_scales[kept]
+
+    def values(self, X: Array) -> Array:
+        return self._effects.design(leading(X, len(self.columns)))[self._kept].T * self._scales
+
+
+class Rows:
+    """The data as a family sees them, with the fixed effects of the first `n_fixed` columns.
+
+    Where the family has a scale of noise, every proper prior is in units of it.
+    """
+
+    def __init__(
+        self,
+        family: Family,
+        X: Array,
+        y: Array,
+        weights: Array,
+        datum: Array,
+        prior: priors.ZellnerSiow | priors.UnitNormal | priors.Normal,
+        *,
+        n_fixed: int,
+        intercept: bool,
+    ) -> None:
+        self.family, self.X, self.weights, self.n_fixed = family, X, weights, n_fixed
+        self.y, offset = family.observed(y, datum)
+        self.n, fixed = float(weights.sum()), leading(X, n_fixed)
+        self.has_noise = JEFFREYS_NOISE in family.improper_extras
+        self.effects: Zellner | FixedEffects
+        if isinstance(prior, priors.ZellnerSiow):
+            self.effects = Zellner(family, fixed, y, weights, datum, intercept=intercept)
+        else:
+            guess = family.first_guess(self.y) - offset
+            self.effects = FixedEffects(
+                family, fixed, weights, guess, prior, degree=1, intercept=intercept
+            )
+        self.offset = offset + self.effects.offset(fixed)
+        precisions = self.effects.precisions
+        self.fixed_scales = np.where(precisions > 0, precisions, 1.0) ** -0.5
+        self.flat, self.proper = Fixed(self, precisions == 0), Fixed(self, precisions > 0)
+        self.fixed_laws: dict[Term, Law] = {}
+        if isinstance(prior, priors.ZellnerSiow) and self.proper.width:
+            rate = self.n * positive(prior.scale, "The prior's scale") ** 2 / 2
+            self.fixed_laws[self.proper] = RootOf(InverseGamma(0.5, rate))
+
+    def has_more_than(self, count: int) -> bool:
+        """Whether more than so many rows differ from each other."""
+        seen = set()
+        for x, y in zip(self.X, self.y, strict=True):
+            seen.add((x.tobytes(), y.tobytes()))
+            if len(seen) > count:
+                return True
+        return False
+
+    def expand(self, eta: Array, extra: Array, rows: slice = slice(None)) -> "Expansion":
+        """Return the weighted log density of some rows at `eta`, which has no offset."""
+        family, y, weights = self.family, self.y[rows], self.weights[rows]
+        value, slope, by_extra = family.kernel(eta + self.offset[rows], extra, y)
+        base, base_by_extra = family.base(extra, y)
+        gradient = np.zeros(extra.shape)
+        for part in (by_extra, base_by_extra):
+            if part is not None:
+                gradient += part @ weights
+        return Expansion((value + base) * weights, slope * weights, gradient)
+
+    def curvature(self, eta: Array, extra: Array, rows: slice = slice(None)) -> Array:
+        """Return minus the weighted Hessian of the same."""
+        bends = self.family.curvature(eta + self.offset[rows], extra, self.y[rows])
+        return bends * self.weights[rows]
+
+
+class Expansion(NamedTuple):
+    """The log-likelihood and its first derivatives, with a leading axis of walkers."""
+
+    by_row: Array
+    slope: Array
+    by_extra: Array
+
+
+def clipped(curvature: Array) -> Array:
+    """Raise the negative curvature that a family of one predictor can have in its tails."""
+    return np.maximum(curvature, 0.0) if curvature.shape[1] == 1 else curvature
+
+
+def weigh(weight: Array, eta: Array) -> Array:
+    """Multiply each row's predictors by its matrix."""
+    return np.einsum("wabr,wbr->war", weight, eta)
+
+
+def sites_at(eta: Array, slope: Array, curvature: Array) -> Sites:
+    """Return the normal likelihood that has this slope and curvature at `eta`."""
+    weight = clipped(curvature)
+    return Sites(slope + weigh(weight, eta), weight)
+
+
+class Problem:
+    """`rows` with penalised terms, each under its law. The fixed effects' coefficients are last."""
+
+    def __init__(self, rows: Rows, laws: Mapping[Term, Law], like: Design | None = None) -> None:
+        self.rows, self.laws, self.family = rows, dict(laws), rows.family
+        terms = [*laws, *(term for term in (rows.flat, rows.proper) if term.width)]
+        k = self.family.n_predictors
+        self.design = design = like.of(terms) if like else Design(terms, rows.X, k)
+        self.variances = Variances(design, {**laws, **rows.fixed_laws})
+        self.n_fixed = rows.effects.width * k
+        self.n_penalised = design.n_coefficients - self.n_fixed
+        self.ridge = np.ones(design.n_coefficients)
+        self.ridge[self.n_penalised :][: rows.flat.width * k] = 0.0
+        self.is_fixed = np.arange(design.n_coefficients) >= self.n_penalised
+        self.is_penalised_term = np.array([term in laws for term in self.variances.scalars], bool)
+
+    def scales(self, setting: Setting, extra: Array) -> Scales:
+        """Return the coefficients' prior, which follows the noise if the family has any."""
+        if not self.rows.has_noise:
+            return setting.scales
+        return setting.scales.times(np.exp(extra / 2 * self.ridge))
