@@ -9,6 +9,7 @@ from skwbic.estimators.histogram import BayesHistogram
 from skwbic.estimators.logistic import BayesLogisticClassifier
 from skwbic.estimators.markov import BayesMarkovChain
 from skwbic.estimators.mixture import BayesNormalMixture
+from skwbic.estimators.piecewise import BayesPiecewiseRegressor
 from skwbic.estimators.polynomial import BayesPolyRegressor
 from skwbic.estimators.reduced_rank import BayesReducedRankRegressor
 from skwbic.exceptions import CriterionWarning, UndefinedCriterionError
@@ -31,6 +32,7 @@ __all__ = [
     "BayesLogisticClassifier",
     "BayesMarkovChain",
     "BayesNormalMixture",
+    "BayesPiecewiseRegressor",
     "BayesPolyRegressor",
     "BayesReducedRankRegressor",
     "CriterionWarning",

@@ -5,13 +5,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import DensityMixin
-from sklearn.utils.validation import check_is_fitted
 
 from skwbic.estimators.base.estimator import BayesEstimator
 from skwbic.estimators.base.lifecycle import all_or_nothing, draw_seed
-from skwbic.estimators.inputs.columns import is_series, read_column
 from skwbic.estimators.inputs.one_column import OneColumnMixin
-from skwbic.estimators.inputs.validation import mean_over_rows, read_features, read_table
+from skwbic.estimators.inputs.validation import mean_over_rows, read_table
 from skwbic.inference.exact import ExactSampler
 from skwbic.inference.run import Settings
 from skwbic.models.discrete.dirichlet import MAX_OUTCOMES
@@ -88,16 +86,6 @@ class BayesHistogram(OneColumnMixin, DensityMixin, BayesEstimator):
         x = rows.X[:, 0]
         model = HistogramModel(x, rows.weights, n_bins, self._ends(x), concentration)
         return self._keep(table, model, ExactSampler(model, Settings()))
-
-    def _read(self, X: Any, *, reset: bool) -> Array:
-        if is_series(X):
-            column = read_column(X)
-            X = column.numbers() if column.times is None else column.times
-        return self._check_width(read_features(self, self._as_column(X), reset=reset))
-
-    def _read_new(self, X: Any) -> Array:
-        check_is_fitted(self)
-        return self._read(X, reset=False)
 
     def _ends(self, x: Array) -> tuple[float, float] | None:
         if self.range is None:

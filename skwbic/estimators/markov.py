@@ -2,20 +2,26 @@
 
 from typing import Any, Self
 
+import numpy as np
 from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skwbic.estimators.base.estimator import BayesEstimator
 from skwbic.estimators.base.lifecycle import all_or_nothing
 from skwbic.estimators.inputs.one_column import OneColumnMixin
-from skwbic.estimators.inputs.symbols import Alphabet, as_symbols
+from skwbic.estimators.inputs.symbols import Alphabet, as_symbols, join_sequences
 from skwbic.estimators.inputs.validation import read_table
 from skwbic.inference.exact import ExactSampler
 from skwbic.inference.run import Settings
 from skwbic.models.discrete.dirichlet import check_table_size
-from skwbic.models.discrete.markov import MarkovModel
+from skwbic.models.discrete.markov import MarkovModel, Symbols
 from skwbic.numerics.arrays import Array
 from skwbic.numerics.checks import positive, whole
+
+
+def _with_depths(codes: Array, lengths: Array | None) -> Symbols:
+    starts = 0 if lengths is None else np.repeat(lengths.cumsum() - lengths, lengths)
+    return Symbols(codes, np.arange(len(codes)) - starts)
 
 
 class BayesMarkovChain(OneColumnMixin, DensityMixin, BayesEstimator):
@@ -23,6 +29,10 @@ class BayesMarkovChain(OneColumnMixin, DensityMixin, BayesEstimator):
 
     X is one sequence: `bytes`, a `str` of characters, or a column of integers or strings. Its
     first `order` symbols count as uniform, so every order models the same observations.
+
+    Or X is a list of sequences, such as visits to a site. No transition crosses from one to the
+    next, and each is padded with a start marker, so the chain also learns how they begin. A list
+    of strings, or of one-item lists, is one sequence.
 
     Parameters
     ----------
@@ -42,8 +52,8 @@ class BayesMarkovChain(OneColumnMixin, DensityMixin, BayesEstimator):
         among those, and otherwise the symbols seen, sorted.
     n_symbols_ : int
     contexts_ : ndarray of shape (n_contexts, order)
-        The contexts seen, oldest symbol first, in the order that `sample_posterior` uses. BIC and
-        AIC count `n_symbols_` - 1 parameters for each.
+        The contexts seen, oldest symbol first, in the order that `sample_posterior` uses; None is
+        the start marker. BIC and AIC count `n_symbols_` - 1 parameters for each.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (1,)
         Only if X has a string column name.
@@ -69,7 +79,7 @@ class BayesMarkovChain(OneColumnMixin, DensityMixin, BayesEstimator):
 
         Parameters
         ----------
-        X : bytes, str, or array-like of shape (n_samples, 1) or (n_samples,)
+        X : bytes, str, array-like of shape (n_samples, 1) or (n_samples,), or list of sequences
         y : ignored
 
         Returns
@@ -79,10 +89,14 @@ class BayesMarkovChain(OneColumnMixin, DensityMixin, BayesEstimator):
         order = whole(self.order, "order", minimum=0)
         if self.concentration is not None:
             positive(self.concentration, "concentration")
-        self._alphabet_, codes = Alphabet.of(self._read(X, reset=True), self.n_symbols)
+        joined, lengths = join_sequences(X)
+        self._alphabet_, codes = Alphabet.of(self._read(joined, reset=True), self.n_symbols)
         self.symbols_, self.n_symbols_ = self._alphabet_.symbols, self._alphabet_.size
-        model = MarkovModel(codes, order, self.n_symbols_, self.concentration)
-        table = read_table(codes[:, None], None, None)
+        symbols, is_padded = _with_depths(codes, lengths), lengths is not None
+        model = MarkovModel(
+            symbols, order, self.n_symbols_, self.concentration, is_padded=is_padded
+        )
+        table = read_table(np.transpose(symbols), None, None)
         return self._keep(table, model, ExactSampler(model, Settings()))
 
     def _read(self, X: Any, *, reset: bool) -> Array:
@@ -92,37 +106,45 @@ class BayesMarkovChain(OneColumnMixin, DensityMixin, BayesEstimator):
         )
         return column[:, 0]
 
-    def _read_new(self, X: Any) -> Array:
+    def _symbols(self, X: Any) -> Symbols:
         check_is_fitted(self)
-        return self._alphabet_.encode(self._read(X, reset=False))[:, None]
+        joined, lengths = join_sequences(X)
+        return _with_depths(self._alphabet_.encode(self._read(joined, reset=False)), lengths)
+
+    def _read_new(self, X: Any) -> Array:
+        return np.transpose(self._symbols(X))
 
     @property
     def contexts_(self) -> Array:
-        spelled = self._model.spell_contexts()
-        return self._alphabet_.seen[spelled]
+        seen = self._alphabet_.seen
+        names = np.array([*seen.tolist(), None]) if self._model.is_padded else seen
+        return names[self._model.spell_contexts()]
 
     def predict_proba(self, X: Any) -> Array:
         """Return the distribution of the symbol that follows each one of X.
 
-        Row i is conditional on X[: i + 1], so the last row continues the sequence.
+        Row i is conditional on X[: i + 1], so the last row continues the sequence. Several
+        sequences give their rows end to end.
 
         Returns
         -------
         ndarray of shape (n_samples, n_symbols)
         """
-        codes = self._read_new(X)[:, 0]
-        check_table_size(len(codes) * self.n_symbols_, "Pass less of X, or use score_samples.")
-        table, which = self._model.next_symbol(codes)
+        symbols = self._symbols(X)
+        check_table_size(
+            len(symbols.codes) * self.n_symbols_, "Pass less of X, or use score_samples."
+        )
+        table, which = self._model.next_symbol(symbols)
         return self._alphabet_.arrange(table)[which]
 
     def predict(self, X: Any) -> Array:
         """Return the most probable symbol to follow each one of X."""
-        codes = self._read_new(X)[:, 0]
-        return self._alphabet_.seen[self._model.likeliest_next(codes)]
+        symbols = self._symbols(X)
+        return self._alphabet_.seen[self._model.likeliest_next(symbols)]
 
     def score_samples(self, X: Any) -> Array:
         """Return the log probability of each symbol of X, given those before it in X."""
-        return self._model.log_probability(self._read_new(X)[:, 0])
+        return self._model.log_probability(self._symbols(X))
 
     def score(self, X: Any, y: None = None) -> float:
         """Return the mean of `score_samples`, in nats a symbol."""

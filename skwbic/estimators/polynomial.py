@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from typing import Any, Self, cast
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from skwbic import priors
+from skwbic.estimators.base.forecasting import Forecaster
 from skwbic.estimators.base.lifecycle import all_or_nothing
-from skwbic.estimators.base.regression import BayesRegressor
 from skwbic.estimators.inputs.validation import (
     Table,
     feature_names,
@@ -21,6 +22,7 @@ from skwbic.models.linear.model import LinearModel
 from skwbic.models.linear.targets import linear_target
 from skwbic.models.robust.engine import RobustSampler
 from skwbic.models.robust.model import RobustLinearModel
+from skwbic.models.series.autoregression import AutoregressiveModel, AutoregressiveSampler
 from skwbic.numerics.arrays import Array
 from skwbic.numerics.checks import one_of, positive, whole
 from skwbic.numerics.least_squares import LeastSquares
@@ -36,7 +38,7 @@ OTHER_PRIORS = (
 )
 
 
-class BayesPolyRegressor(BayesRegressor):
+class BayesPolyRegressor(Forecaster):
     """Bayesian polynomial regression on any number of columns.
 
     Parameters
@@ -57,9 +59,13 @@ class BayesPolyRegressor(BayesRegressor):
         and predictions are sampled. Every criterion but Cp compares the two kinds.
     df : float, default=4
         The degrees of freedom of Student-t noise.
+    ar_order : int, default=0
+        Make the errors a stationary autoregression of this order, over the rows in the order
+        given. `predict` is then the trend, `forecast` continues the series, and `noise_variance`
+        is that of the innovations. It needs normal noise, no weights, and at most 100 lags.
     sampler : {"emcee", "exact"}, default="emcee"
         Whether WBIC and the marginal likelihood are sampled, or come from closed forms and
-        one-dimensional quadrature, which need normal noise.
+        one-dimensional quadrature, which need independent normal noise.
     tol : float, default=0.1
         The Monte Carlo standard error to reach, in nats.
     n_walkers, max_steps : int, default=None
@@ -71,6 +77,8 @@ class BayesPolyRegressor(BayesRegressor):
     coef_ : ndarray of shape (n_terms,)
         The posterior mean of the raw monomials' coefficients, in `PolynomialFeatures` order.
     intercept_ : float
+    ar_coef_ : ndarray of shape (ar_order,)
+        The posterior mean of the weights on the errors 1, 2, ... rows before.
     term_names_ : list of str
         The monomial that each entry of `coef_` multiplies.
     n_features_in_ : int
@@ -102,6 +110,7 @@ class BayesPolyRegressor(BayesRegressor):
         noise_variance: float | None = None,
         noise: str = "normal",
         df: float = 4,
+        ar_order: int = 0,
         sampler: str = "emcee",
         tol: float = 0.1,
         n_walkers: int | None = None,
@@ -115,6 +124,7 @@ class BayesPolyRegressor(BayesRegressor):
         self.noise_variance = noise_variance
         self.noise = noise
         self.df = df
+        self.ar_order = ar_order
         self.sampler = sampler
         self.tol = tol
         self.n_walkers = n_walkers
@@ -189,6 +199,11 @@ class BayesPolyRegressor(BayesRegressor):
         prior, known = self._prior(*OTHER_PRIORS), self.noise_variance
         known = None if known is None else positive(known, "noise_variance")
         is_exact = one_of(self.sampler, "sampler", ["emcee", "exact"]) == "exact"
+        if order := whole(self.ar_order, "ar_order", minimum=0):
+            if is_exact or not noise.is_normal:
+                raise ValueError("ar_order needs noise='normal' and sampler='emcee'.")
+            series = self._autoregression(table, LinearModel(fit, prior, known), order)
+            return self._keep(table, series, AutoregressiveSampler(series, settings))
         if noise.is_normal:
             model = LinearModel(fit, prior, known)
             if is_exact:
@@ -206,6 +221,8 @@ class BayesPolyRegressor(BayesRegressor):
         model = self._model
         if isinstance(model, LinearModel):
             return model, model.mean_coordinates
+        if isinstance(model, AutoregressiveModel):
+            return model.linear, model.mean_coordinates
         model.check_posterior(1.0)
         return model.normal, cast(RobustSampler, self._analysis.sampler).mean_coordinates
 
@@ -220,6 +237,11 @@ class BayesPolyRegressor(BayesRegressor):
         return float(linear.raw_coefficients(coordinates)[0])
 
     @property
+    def ar_coef_(self) -> Array:
+        model = self._model
+        return model.mean_ar_coefficients if isinstance(model, AutoregressiveModel) else np.empty(0)
+
+    @property
     def term_names_(self) -> list[str]:
         return self._model.basis.names(feature_names(self))
 
@@ -228,6 +250,6 @@ class BayesPolyRegressor(BayesRegressor):
         return linear.basis.combine(X, linear.basis_coefficients(coordinates))
 
     def _predictive(self, X: Array, scales: Array | None) -> Predictive:
-        if isinstance(self._model, LinearModel):
+        if isinstance(self._model, LinearModel | AutoregressiveModel):
             return self._model.predictive(X, scales)
         return self._model.predictive(self._analysis.posterior, self._mean_curve()[1], X, scales)

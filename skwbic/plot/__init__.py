@@ -5,6 +5,7 @@ from skwbic.plot.criterion import CriterionDisplay
 from skwbic.plot.fit import FitDisplay
 from skwbic.plot.inclusion import InclusionDisplay
 from skwbic.plot.prior_sensitivity import PriorSensitivityDisplay
+from skwbic.plot.series import SeriesDisplay
 
 __all__ = [
     "CatchUpDisplay",
@@ -12,4 +13,5 @@ __all__ = [
     "FitDisplay",
     "InclusionDisplay",
     "PriorSensitivityDisplay",
+    "SeriesDisplay",
 ]

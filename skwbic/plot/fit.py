@@ -73,6 +73,12 @@ class FitDisplay(Display):
             Of the rows, if `fit` had exposures. Rates are then drawn.
         ax : matplotlib Axes, default=None
         """
+        return cls._compute(estimator, X, y, coverage, exposure).plot(ax=ax)
+
+    @classmethod
+    def _compute(
+        cls, estimator: Any, X: Any, y: Any, coverage: float, exposure: ArrayLike | None = None
+    ) -> Self:
         numbers = as_numbers(X)
         if numbers.shape[1] != 1 or not is_regressor(estimator):
             raise ValueError(
@@ -112,7 +118,7 @@ class FitDisplay(Display):
             observation_band=observation_band,
             coverage=coverage,
             labels=(name, y_name),
-        ).plot(ax=ax)
+        )
 
     def plot(self, ax: Any = None) -> Self:
         """Draw on `ax`, or on a new figure."""

@@ -158,6 +158,17 @@ class BaseSelector(LazyAttributesMixin, MetaEstimatorMixin, BaseEstimator):
         """Return central intervals of shape (n_samples, 2), as the candidates' own method does."""
         return self._committee().interval(X, coverage, kind, **given(**row_data))
 
+    @available_if(_winner_has("predict_interval"))
+    def forecast(self, X: ArrayLike, return_std: bool = False) -> Any:
+        """Predict the rows that follow the fit's; under `ar_order`, from the last residuals."""
+        found = self._committee().forecast(X)
+        return found if return_std else found[0]
+
+    @available_if(_winner_has("predict_interval"))
+    def forecast_interval(self, X: ArrayLike, coverage: float = 0.95) -> Array:
+        """Return central intervals of shape (n_steps, 2) for the rows that follow the fit's."""
+        return self._committee().interval(X, coverage, "forecast")
+
     @available_if(_winner_has("predict_proba"))
     def predict_proba(self, X: ArrayLike) -> Array:
         """Return the probabilities of the classes or next symbols, or of the winner's clusters."""
@@ -243,7 +254,10 @@ class GridSelector(BaseSelector):
 
     def _log_prior(self, candidates: Sequence[Candidate]) -> Array:
         """Return the log of `model_prior`, or else of the weights that the models declare."""
-        declared = [candidate.model.log_prior_weight for candidate in candidates]
+        counts_parameters = getattr(self, "criterion", None) in ("bic", "aic", "aicc")
+        declared = [
+            0.0 if counts_parameters else each.model.log_prior_weight for each in candidates
+        ]
         return log_model_prior(self.model_prior, declared)
 
     def _notes_on_grid(self) -> list[str]:

@@ -41,7 +41,8 @@ class WBICSelector(GridSelector):
         Predict with the mixture of candidates, weighted by `model_weights_`.
     model_prior : array-like of shape (n_candidates,), default=None
         The candidates' prior weights, in the order of `results_`. None makes them equal,
-        except that they fall with the order of a Markov chain and the bins of a histogram.
+        except that they fall with a chain's order, a histogram's bins and the number of changes,
+        unless the criterion is "bic", "aic" or "aicc".
     max_time : float, default=None
         The seconds after which `fit` stops refining, warns, and returns with the errors reached.
         Every candidate still gets a first estimate. Only then may one seed give two answers.

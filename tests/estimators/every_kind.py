@@ -20,6 +20,7 @@ CURVE_PRIOR = {"intercept": stats.norm(0, 5), "slope": stats.norm(0, 1)}
 PROBLEMS = {
     "polynomial": (skwbic.BayesPolyRegressor(2), TABLE, COUNTS),
     "student-t": (skwbic.BayesPolyRegressor(noise="student-t"), TABLE, COUNTS),
+    "piecewise": (skwbic.BayesPiecewiseRegressor(degree=1), TABLE[:, :1], COUNTS),
     "logistic": (skwbic.BayesLogisticClassifier(), TABLE, (COUNTS > 3) * 1.0),
     "counts": (skwbic.BayesCountRegressor(), TABLE, COUNTS),
     "additive": (skwbic.BayesAdditiveRegressor("."), TABLE, COUNTS),

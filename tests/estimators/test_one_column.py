@@ -3,13 +3,22 @@
 import numpy as np
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from skwbic import BayesHistogram, BayesMarkovChain
+from skwbic import BayesHistogram, BayesMarkovChain, BayesPiecewiseRegressor
 from skwbic.estimators.inputs.validation import read_features
 
 
 class FirstColumnHistogram(BayesHistogram):
     def _read(self, X, *, reset):
         return read_features(self, X, reset=reset)[:, :1]
+
+
+class FirstColumnPiecewise(BayesPiecewiseRegressor):
+    _read = FirstColumnHistogram._read
+
+    def __sklearn_tags__(self):
+        tags = super().__sklearn_tags__()
+        tags.regressor_tags.poor_score = True
+        return tags
 
 
 class FirstColumnChain(BayesMarkovChain):
@@ -24,7 +33,7 @@ ORDERED = {
 
 
 @parametrize_with_checks(
-    [FirstColumnHistogram(), FirstColumnChain(n_symbols=200)],
+    [FirstColumnHistogram(), FirstColumnPiecewise(), FirstColumnChain(n_symbols=200)],
     expected_failed_checks=lambda estimator: (
         ORDERED if isinstance(estimator, BayesMarkovChain) else {}
     ),

@@ -44,7 +44,9 @@ class Fitted:
         return self._estimator._row_scales(n_rows, **row_data)
 
     def predictives(self, X: Any, kind: str, **row_data: Any) -> Iterator[Predictive]:
-        """Yield a regressor's predictive distributions of blocks of rows."""
+        """Yield a regressor's predictive distributions of blocks of rows, or its "forecast"."""
+        if kind == "forecast":
+            return self._estimator._forecasts(X)
         return self._estimator._predictives(X, kind, **row_data)
 
 

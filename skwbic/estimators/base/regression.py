@@ -67,6 +67,10 @@ class BayesRegressor(NumericTargetMixin, BayesEstimator):
             rows = slice(start, start + ROWS_AT_ONCE)
             yield self._predictive(X[rows], None if scales is None else scales[rows])
 
+    def _forecasts(self, X: Any) -> Iterator[Predictive]:
+        """Yield those of the rows that follow the fit's: any new rows, if they are independent."""
+        return self._predictives(X, "observation")
+
     def _row_scales(self, n_rows: int, sigma: ArrayLike | None = None) -> Array:
         """Return the error bars of new rows. One bar shared by all training rows carries over."""
         if sigma is None:

@@ -157,6 +157,8 @@ class Schema(NamedTuple):
     names: list[str]
     levels: list[tuple[Any, ...] | None]
     origins: list[np.datetime64]
+    dates: list[str]
+    """The names of the columns that hold points in time."""
     fitted: Array | None = None
     """The rows of the fit, as `read` gives them."""
     n_dropped: int = 1
@@ -175,7 +177,9 @@ class Schema(NamedTuple):
         is_named = all(isinstance(name, str) for name in columns)
         names = list(columns) if is_named else [f"x{i}" for i in range(len(columns))]
         origins = [column.origin() for column in columns.values()]
-        return cls(names, [seen(column) for column in columns.values()], origins)
+        named = zip(names, columns.values(), strict=True)
+        dates = [name for name, column in named if column.times is not None]
+        return cls(names, [seen(column) for column in columns.values()], origins, dates)
 
     def read(self, columns: dict[Any, Column]) -> Array:
         """Return a new array of numbers and codes, with `UNSEEN` for new levels, NaN if missing."""
@@ -234,6 +238,7 @@ class Schema(NamedTuple):
     def joined(self, X: Any) -> Any:
         """Return the rows of the fit and then those of X, in a form that a new fit can read."""
         assert self.fitted is not None
+        X = X if np.ndim(X) == 2 else np.asarray(X)[:, None]  # one variable may come flat
         columns = read_columns(X)
         both = np.concatenate([self.fitted, self.read(columns)])
         if not is_frame(X):
@@ -249,7 +254,7 @@ class Schema(NamedTuple):
                 parts[column.name] = nw.new_series(
                     column.name, labels, nw.Categorical, backend=backend
                 )
-        return nw.from_dict(parts, backend=backend).to_native()
+        return nw.from_dict(parts).to_native()
 
 
 def _labels(column: Column) -> list[str | None]:

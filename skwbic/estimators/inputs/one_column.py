@@ -3,7 +3,10 @@
 from typing import Any
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
+from skwbic.estimators.inputs.columns import is_series, read_column
+from skwbic.estimators.inputs.validation import read_features
 from skwbic.numerics.arrays import Array
 
 
@@ -20,3 +23,13 @@ class OneColumnMixin:
                 "Pass one of them."
             )
         return X
+
+    def _read(self, X: Any, *, reset: bool) -> Array:
+        if is_series(X):
+            column = read_column(X)
+            X = column.numbers() if column.times is None else column.times
+        return self._check_width(read_features(self, self._as_column(X), reset=reset))
+
+    def _read_new(self, X: Any) -> Array:
+        check_is_fitted(self)
+        return self._read(X, reset=False)

@@ -1,5 +1,7 @@
 """Turns a text, or a column of integers or strings, into numbered symbols."""
 
+from collections.abc import Sized
+from itertools import chain
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -11,6 +13,22 @@ from skwbic.models.discrete.dirichlet import MAX_OUTCOMES
 from skwbic.numerics.arrays import Array
 from skwbic.numerics.checks import whole
 from skwbic.numerics.counting import look_up, relabel
+
+
+def join_sequences(X: Any) -> tuple[Any, Array | None]:
+    """Return a list of sequences end to end, with their lengths; anything else as it is."""
+    is_column = len(getattr(X, "shape", ())) == 1 and np.asarray(X).dtype == object
+    items = X if is_column or isinstance(X, list | tuple) else []
+    kinds = set(map(type, items))
+    are_sequences = [issubclass(kind, Sized) and not issubclass(kind, str) for kind in kinds]
+    if not any(are_sequences):
+        return X, None
+    if not all(are_sequences):
+        raise ValueError("X mixes sequences with single symbols. Put every sequence in a list.")
+    lengths = np.array([len(item) for item in items])
+    if np.all(lengths == 1):
+        return X, None
+    return list(chain.from_iterable(items)), lengths
 
 
 def as_symbols(X: Any) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from skwbic.estimators.base.fitted import Fitted
-from skwbic.estimators.base.regression import intervals
+from skwbic.estimators.base.regression import intervals, mean_and_std
 from skwbic.numerics.arrays import Array
 from skwbic.numerics.predictive import Average, Quantiles
 from skwbic.selection.candidates.retransform import Retransformed
@@ -31,6 +31,13 @@ def _predictives(estimator: Any, X: Any, kind: str, **row_data: Any) -> Iterator
     return Fitted(final_step(estimator)).predictives(final_features(estimator, X), kind, **row_data)
 
 
+def _forecast(estimator: Any, X: Any) -> tuple[Array, Array]:
+    if TargetTransform.of(estimator):
+        return Retransformed(estimator).forecast(X)
+    fitted = Fitted(final_step(estimator))
+    return mean_and_std(fitted.predictives(final_features(estimator, X), "forecast"))
+
+
 class Committee(NamedTuple):
     """Fitted estimators, wrapped or not, with weights that sum to 1."""
 
@@ -52,13 +59,22 @@ class Committee(NamedTuple):
 
     def mean_and_std(self, X: Any, **params: Any) -> tuple[Array, Array]:
         """Return the mixture's mean, and a spread that includes the members' disagreement."""
-        parts = [call(member, "predict", X, return_std=True, **params) for member in self.members]
+        return self._pool(
+            [call(each, "predict", X, return_std=True, **params) for each in self.members]
+        )
+
+    def forecast(self, X: Any) -> tuple[Array, Array]:
+        """Return the same of the rows that follow those of the fit."""
+        return self._pool([_forecast(member, X) for member in self.members])
+
+    def _pool(self, parts: Sequence[tuple[Array, Array]]) -> tuple[Array, Array]:
         mean = self._mix([part[0] for part in parts])
         return mean, np.sqrt(self._mix([std**2 + (centre - mean) ** 2 for centre, std in parts]))
 
     def interval(self, X: Any, coverage: float, kind: str, **params: Any) -> Array:
         """Return the central intervals of the mixture."""
-        if len(self.members) == 1 and not TargetTransform.of(self.members[0]):
+        is_plain = len(self.members) == 1 and not TargetTransform.of(self.members[0])
+        if is_plain and kind != "forecast":
             return call(
                 self.members[0], "predict_interval", X, coverage=coverage, kind=kind, **params
             )

@@ -12,7 +12,7 @@ from skwbic.estimators.base.fitted import Fitted
 from skwbic.estimators.base.regression import intervals
 from skwbic.estimators.inputs.validation import read_per_row
 from skwbic.numerics.arrays import Array
-from skwbic.numerics.predictive import Average, Quantiles
+from skwbic.numerics.predictive import Average, Quantiles, quantile
 from skwbic.numerics.rows import blocks
 from skwbic.selection.candidates.target import TargetTransform, is_affine
 from skwbic.selection.candidates.wrappers import final_features, final_step
@@ -161,6 +161,13 @@ class Retransformed:
             parts = [BackTransformed(block, self._branch, shift) for shift in shifts]
             yield Average(_normal_points(SCALE_NODES)[1], parts)
 
+    def forecast(self, X: Any) -> tuple[Array, Array]:
+        """Return the mean and spread of the rows that follow, from their central quantiles."""
+        scores, shares = _normal_points(SCALE_NODES)
+        parts = self.predictives(X, "forecast")
+        y = np.hstack([[quantile(part, tail) for tail in ndtr(scores)] for part in parts])
+        return shares @ y, np.sqrt(shares @ np.square(y - shares @ y))
+
     def _check_single(self, what: str) -> None:
         if not self.is_single:
             raise ValueError(
@@ -191,11 +198,16 @@ class Retransformed:
 
     @cached_property
     def _noise(self) -> Noise:
-        """The model's own noise if it is normal, and otherwise its residuals (Duan, 1983)."""
+        """The model's own noise if independent and normal, else its residuals (Duan, 1983)."""
         _, left, weights = self.residuals
         scores, params = _normal_points(SCALE_NODES)[0], self.final.get_params()
         is_normal = {params.get("noise"), params.get("family")} <= {None, "normal"}
-        if self.fitted and self.is_single and is_normal:
+        if (
+            self.fitted
+            and self.is_single
+            and is_normal
+            and self.fitted.model.structure != "sequence"
+        ):
             draws = self.fitted.model.parameters(self.fitted.analysis.posterior)
             variance = draws.get("noise_variance", params.get("noise_variance"))
             factors = self._bar * np.sqrt(np.quantile(variance, ndtr(scores)))

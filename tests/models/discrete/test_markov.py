@@ -159,6 +159,65 @@ def test_every_form_of_a_sequence_gives_one_answer_in_every_search(form):
     assert switch.score(X) == pytest.approx(winner.score(CODES))
 
 
+def visits(n_visits, rng):
+    """Each starts at "home", which nothing leads to, and then moves by a chain of order 1."""
+    after = {
+        "home": "shop blog",
+        "shop": "cart cart shop",
+        "blog": "blog blog shop",
+        "cart": "shop",
+    }
+    found = [["home"] for _ in range(n_visits)]
+    for visit in found:
+        for _ in range(rng.integers(5)):
+            visit.append(str(rng.choice(after[visit[-1]].split())))
+    return found
+
+
+@pytest.mark.parametrize("selector", [WBICSelector, SwitchSelector])
+def test_no_transition_crosses_from_one_sequence_to_the_next(selector):
+    X = visits(200, np.random.default_rng(0))
+    search = selector(BayesMarkovChain(), {"order": range(4)}).fit(X)
+    chain = search.best_estimator_
+    assert search.best_params_ == {"order": 1}
+    assert search.predict_proba(X)[:, list(chain.symbols_).index("home")].max() < 0.01
+    assert np.exp(chain.score_samples([["home", "shop"], ["home"]])[[0, 2]]).min() > 0.99
+
+
+@pytest.mark.parametrize("order", [0, 1, 3])
+def test_several_sequences_match_counting_by_hand_with_a_start_marker(order):
+    words = TEXT.split()
+    pairs = [pair for word in words for pair in transitions("^" * order + word, order)]
+    ahead = [probability(pairs[:i], *pair, 20) for i, pair in enumerate(pairs)]
+    chain = BayesMarkovChain(order, n_symbols=20, concentration=1)
+    search = SwitchSelector(chain).fit([[], *map(list, words)])
+    assert_allclose(search.log_predictive_[:, 0], np.log(ahead))
+    spelled = ["".join(s or "^" for s in context) for context in search.best_estimator_.contexts_]
+    assert sorted(spelled) == sorted({context for context, _ in pairs})
+    new = [pair for word in ("that", "zat") for pair in transitions("^" * order + word, order)]
+    expected = [probability(pairs, *pair, 20) for pair in new]
+    assert_allclose(np.exp(search.score_samples([list("that"), list("zat")])), expected)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda words: [word.encode() for word in words[::-1]],
+        lambda words: tuple(np.array(list(word)) for word in words),
+        lambda words: [pd.Series(list(word), dtype="category") for word in words],
+        lambda words: pd.Series(map(list, words)),
+        lambda words: pl.Series([list(word) for word in words]),
+    ],
+)
+def test_several_sequences_in_any_form_and_order_give_one_answer_in_a_grid_search(form):
+    words, name = TEXT.split(), "log_marginal_likelihood"
+    expected = BayesMarkovChain(2).fit(list(map(list, words))).log_marginal_likelihood_
+    search = GridSearchCV(
+        BayesMarkovChain(), {"order": [2]}, scoring=criterion_scorer(name), cv=FullData()
+    )
+    assert search.fit(form(words)).best_score_ == pytest.approx(expected)
+
+
 def test_folds_of_a_sequence_are_refused():
     search = GridSearchCV(
         BayesMarkovChain(), {"order": [1]}, scoring=criterion_scorer("bic"), error_score="raise"
@@ -180,8 +239,11 @@ def test_folds_of_a_sequence_are_refused():
         ({}, ["a", np.nan], "missing"),
         ({}, pd.Series(["a", None]), "missing"),
         ({}, np.ones((5, 2), int), "2 columns"),
+        ({}, [["a", "b"], "c"], "mixes sequences"),
+        ({}, [["a", "b"], ["c", None]], "missing"),
+        ({}, [[], []], "0 sample"),
     ],
-    ids=range(10),
+    ids=range(13),
 )
 def test_bad_input_is_named(params, X, message):
     with pytest.raises(ValueError, match=message):

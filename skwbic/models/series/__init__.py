@@ -1,0 +1,1 @@
+"""Ordered rows: autoregressive errors, and changes from one stretch to the next."""

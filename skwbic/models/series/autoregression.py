@@ -1,0 +1,373 @@
+"""A normal linear model whose errors are a stationary autoregression."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, log_ndtr, ndtr, ndtri, softmax, stdtrit
+from scipy.stats import qmc
+
+from skwbic import priors
+from skwbic.exceptions import UndefinedCriterionError
+from skwbic.inference.model import Evaluation, Gaussian, Maximum, Model
+from skwbic.inference.run import Settings, Source
+from skwbic.inference.smooth.engine import LaplaceSampler
+from skwbic.inference.smooth.newton import Iterate, ascend, summit
+from skwbic.models.linear.conjugate import Conditional, Statistics, condition
+from skwbic.models.linear.model import LinearModel, max_log_likelihood
+from skwbic.models.series.whitening import LaggedColumns, burg, filters, log_sech, whitening_of_head
+from skwbic.numerics.arrays import Array
+from skwbic.numerics.predictive import StudentMixture, quantile
+
+MAX_ORDER = 100
+MAX_LAGGED_TERMS = 2000
+DIFFERENCE = 1e-4
+"""For central differences; the coordinates have no units."""
+PERSISTENT = 2.5
+"""A second start for the maximum, near a random walk, which can stand in for a trend."""
+LEAST_PRECISION = 0.1
+"""Of the Laplace fit, since the density of log g can be a plateau."""
+START_NODES, PREDICTION_NODES = 256, 2048
+"""Nodes are doubled until a quarter of the first number are effective."""
+NODE_TERMS = 2**15
+"""The most nodes x terms, since a forecast holds that many numbers a row."""
+QUANTILE_NODES = 256
+NODE_DF = 6.0
+"""Nodes are spread as Student's t, since the posterior's tails are exponential."""
+
+
+class Whitened(NamedTuple):
+    """Generalised least squares at each of some points."""
+
+    factor: Array
+    """Takes the linear model's coordinates to ones that are orthonormal after whitening."""
+    projection: Array
+    rss: Array
+    log_constant: Array
+
+
+class Nodes(NamedTuple):
+    """Given a point and s², the coordinates are N(`means`, s² `roots` @ `roots`.T)."""
+
+    u: Array
+    means: Array
+    roots: Array
+    given: Conditional
+
+
+class Outlook:
+    """A mixture over sorted nodes, whose quantiles come from an even selection of them.
+
+    Towards a random walk the errors' variance has no bound, and far from the rows its posterior
+    mean is infinite. There, `variance` is that of a normal with the same central 68%.
+    """
+
+    is_discrete = False
+
+    def __init__(self, whole: StudentMixture, *, has_variance: bool) -> None:
+        self.whole, self.has_variance = whole, has_variance
+        shares = (np.arange(QUANTILE_NODES) + 0.5) / QUANTILE_NODES
+        picks = np.searchsorted(whole.weights.cumsum(), shares)
+        location = whole.location[picks] + whole.mean() - whole.location[picks].mean(axis=0)
+        weights = np.full(QUANTILE_NODES, 1 / QUANTILE_NODES)
+        self.selection = StudentMixture(weights, location, whole.scale[picks], whole.df)
+
+    def mean(self) -> Array:
+        return self.whole.mean()
+
+    def variance(self) -> Array:
+        if self.has_variance:
+            return self.whole.variance()
+        return np.square(quantile(self, ndtr(1)) - quantile(self, ndtr(-1))) / 4
+
+    def cdf(self, values: Array) -> Array:
+        return self.selection.cdf(values)
+
+    def bracket(self, probability: float) -> tuple[Array, Array]:
+        return self.selection.bracket(probability)
+
+
+def _stencil(points: Array) -> Array:
+    """Return the points, then each moved forwards along every axis, then backwards."""
+    axes = DIFFERENCE * np.eye(points.shape[1])
+    return np.vstack([points, *(points + step for step in (*axes, *-axes))])
+
+
+def _with_gradient(values: Array, n_points: int) -> tuple[Array, Array]:
+    """Split the values on a stencil into those at the points, and central differences."""
+    ahead, behind = values[n_points:].reshape(2, -1, n_points)
+    return values[:n_points], (ahead - behind).T / (2 * DIFFERENCE)
+
+
+def _climb(function: Callable[[Array], Array], start: Array, tolerance: float) -> Iterate:
+    def objective(points: Array) -> tuple[Array, Array]:
+        return _with_gradient(function(_stencil(points)), len(points))
+
+    return summit(ascend(objective, lambda _: np.empty((0, 0)), start), tolerance)
+
+
+@cache
+def _student_nodes(n_dim: int, size: int) -> tuple[Array, Array]:
+    """Return evenly spread points of independent Student's t, and minus their log density."""
+    white = stdtrit(NODE_DF, qmc.Sobol(n_dim, scramble=False).random(size) + 0.5 / size)
+    return white, (NODE_DF + 1) / 2 * np.log1p(white**2 / NODE_DF).sum(axis=1)
+
+
+class AutoregressiveModel(Model):
+    """y = design @ coefficients + errors, whose innovations have variance s².
+
+    The partial autocorrelations are uniform. Given them, the whitened rows have the prior of
+    `linear`, so the coefficients and s² integrate out. A point is their normal scores, then
+    log g if there is one. A draw is `u`, then a draw of `linear`.
+    """
+
+    structure = "sequence"
+
+    def __init__(self, linear: LinearModel, order: int) -> None:
+        fit = linear.fit
+        if not isinstance(linear.prior, priors.ZellnerSiow | priors.GPrior | priors.Flat):
+            raise ValueError(
+                f"ar_order needs the prior ZellnerSiow, GPrior or Flat; got {linear.prior!r}."
+            )
+        if order > MAX_ORDER or (order + 1) * fit.rank > MAX_LAGGED_TERMS:
+            raise ValueError(
+                f"ar_order={order:,} with {fit.rank:,} terms passes the limit of {MAX_ORDER} lags, "
+                f"or of {MAX_LAGGED_TERMS:,} for (ar_order + 1) x terms. Lower either."
+            )
+        if fit.n <= order:
+            raise ValueError(f"ar_order={order} needs more rows than {fit.n:g} sample(s).")
+        self.linear, self.fit, self.basis, self.order = linear, fit, fit.basis, order
+        self.weights, self.improper_factors = fit.weights, linear.improper_factors
+        self.n_parameters, self.n_dim = linear.n_parameters + order, order + linear.has_g
+
+    def _columns(self, X: Array, y: Array) -> Array:
+        """Return the orthonormal design, and y less its ordinary least-squares fit."""
+        design = self.basis(X) @ self.fit.to_basis
+        return np.c_[design, y - design @ self.fit.projection]
+
+    @cached_property
+    def _lagged(self) -> tuple[LaggedColumns, Array]:
+        """The whitening of the rows, and a first guess at `u`."""
+        columns = self._columns(self.fit.X, self.fit.y)
+        return LaggedColumns(columns, self.order), burg(columns[:, -1], self.order)
+
+    def _whitened(self, u: Array) -> Whitened:
+        fit, full = self.fit, self._lagged[0].factor(u)
+        factor = full[:, :-1, :-1]
+        return Whitened(
+            factor,
+            factor @ fit.projection + full[:, :-1, -1],
+            np.square(full[:, -1, -1]) + fit.floor,
+            fit.log_constant + log_sech(u) @ np.arange(1, self.order + 1),
+        )
+
+    def _profile(self, u: Array) -> Array:
+        found, known = self._whitened(u), self.linear.noise_variance
+        return np.asarray(
+            max_log_likelihood(found.rss, known, n=self.n, log_constant=0.0) + found.log_constant
+        )
+
+    def maximum(self) -> Maximum:
+        if self.linear.noise_variance is None and self.n <= self.fit.rank + 2 * self.order:
+            raise UndefinedCriterionError(
+                f"{self.n:g} rows are too few for {self.fit.rank} terms and ar_order={self.order}: "
+                "the likelihood may have no maximum. Use a smaller model, or set noise_variance."
+            )
+        guess = self._lagged[1]
+        starts = guess, np.r_[PERSISTENT, guess[1:]]
+        best = max(_climb(self._profile, start, 1e-7).value for start in starts)
+        return Maximum(best, self.n_parameters)
+
+    def check_posterior(self, beta: float) -> None:
+        self.linear.check_posterior(beta)
+
+    def check_evidence(self) -> None:
+        self.linear.check_evidence()
+
+    def _u(self, points: Array) -> Array:
+        scores = points[:, : self.order]
+        return (log_ndtr(scores) - log_ndtr(-scores)) / 2
+
+    def _given(self, points: Array, beta: float) -> tuple[Array, Conditional, Whitened]:
+        """Return the log density at `points`, and the posterior at each."""
+        linear, reduced, u = self.linear, self.linear.reduced, self._u(points)
+        found, n_flat = self._whitened(u), reduced.n_flat
+        stretch = np.abs(np.einsum("pii->pi", found.factor)[:, :n_flat])
+        statistics = Statistics(
+            self.n,
+            found.rss,
+            found.log_constant,
+            linear.statistics.counts,
+            np.square(found.projection[:, n_flat:]).sum(axis=1, keepdims=True),
+            n_flat,
+            reduced.log_flat_density - np.log(stretch).sum(axis=1),
+        )
+        log_prior = -(np.square(points[:, : self.order]) + np.log(2 * np.pi)).sum(axis=1) / 2
+        ratio = np.full((len(u), 1), reduced.variances[0])
+        if reduced.g_prior is not None and linear.has_g:
+            ratio = np.exp(points[:, -1:])
+            log_prior += reduced.g_prior.log_density(points[:, -1])
+        known = linear.noise_variance
+        given = condition(statistics, ratio, np.log(known) if known else reduced.noise_prior, beta)
+        return log_prior + given.log_integral, given, found
+
+    def _log_density(self, beta: float, points: Array) -> Array:
+        return self._given(points, beta)[0]
+
+    def evaluate(self, theta: Array, beta: float) -> Evaluation:
+        """Evaluate prior x L**beta at points."""
+        values, given, _ = self._given(_stencil(theta), beta)
+        log_density, gradient = _with_gradient(values, len(theta))
+        mean, variance = given.log_likelihood_moments()
+        return Evaluation(log_density, mean[: len(theta)], gradient, variance[: len(theta)])
+
+    def _at_mode(self, beta: float) -> Gaussian:
+        log_density, start = partial(self._log_density, beta), ndtri(expit(2 * self._lagged[1]))
+        if self.linear.has_g:
+            log_g = self.linear.hyperparameter_nodes(beta, on_noise=False)[0][::4]
+            trials = np.c_[np.tile(start, (len(log_g), 1)), log_g]
+            start = trials[log_density(trials).argmax()]
+        found = _climb(log_density, start, 0.1)
+        axes, spreads, _ = np.linalg.svd(found.scale)
+        return Gaussian(found.point + found.step, axes / np.sqrt(spreads**-2 + LEAST_PRECISION))
+
+    def _quadrature(self, beta: float, first: int) -> tuple[Array, Array, Gaussian]:
+        """Return weights and Sobol points for prior x L**beta, and a normal of their moments."""
+        most = max(2 ** int(np.log2(NODE_TERMS / (self.fit.rank + 2))), START_NODES)
+        (mean, scale), size = self._at_mode(beta), min(first, most)
+        while True:
+            white, log_ratios = _student_nodes(self.n_dim, size)
+            points = mean + white @ scale.T
+            weights = softmax(self._log_density(beta, points) + log_ratios)
+            n_effective, mean = 1 / (weights @ weights), weights @ points
+            # Few effective nodes say little of the covariance.
+            kept, centred = self.n_dim / (self.n_dim + n_effective), points - mean
+            found = weights * centred.T @ centred
+            scale = np.linalg.cholesky((1 - kept) * found + kept * scale @ scale.T)
+            if n_effective >= first / 4 or size >= most:
+                return weights, points, Gaussian(mean, scale)
+            size *= 2
+
+    def laplace(self, beta: float) -> Gaussian:
+        """Return a normal approximation by moments, since a random walk makes a long shoulder."""
+        return self._quadrature(beta, START_NODES)[2]
+
+    def _nodes(self, points: Array, beta: float) -> Nodes:
+        _, given, found = self._given(points, beta)
+        trust = np.where(np.arange(self.fit.rank) < self.linear.reduced.n_flat, 1.0, given.trust)
+        inverse = np.linalg.inv(found.factor)
+        means = np.einsum("pij,pj->pi", inverse, trust * found.projection)
+        return Nodes(self._u(points), means, inverse * np.sqrt(trust / beta)[:, None], given)
+
+    def complete(self, points: Array, beta: float, rng: np.random.Generator) -> Array:
+        """Turn points into draws."""
+        u, means, roots, given = self._nodes(points, beta)
+        variance = np.exp(given.log_variance)
+        if given.shape is not None:
+            variance = variance * given.shape / rng.gamma(given.shape, size=len(points))
+        white = np.sqrt(variance)[:, None] * rng.standard_normal(means.shape)
+        return np.c_[u, means + np.einsum("pij,pj->pi", roots, white), variance]
+
+    @cached_property
+    def _posterior(self) -> tuple[Array, Nodes]:
+        """Weights and Sobol nodes, so that predictions depend on no seed."""
+        weights, points, _ = self._quadrature(1.0, PREDICTION_NODES)
+        order = np.argsort(points[:, 0])
+        return weights[order], self._nodes(points[order], 1.0)
+
+    @property
+    def mean_coordinates(self) -> Array:
+        """The posterior mean of the coordinates of `linear`."""
+        weights, nodes = self._posterior
+        return weights @ nodes.means
+
+    @property
+    def mean_ar_coefficients(self) -> Array:
+        """The posterior mean of the weights on the errors 1, 2, ... rows before."""
+        weights, nodes = self._posterior
+        return -weights @ filters(nodes.u)[:, -1, 1:]
+
+    def _mixture(
+        self, design: Array, offset: Array | float, noise: Array | float
+    ) -> StudentMixture:
+        """Return the distribution of offset + design @ coordinates + N(0, s² noise)."""
+        weights, (_, means, roots, given) = self._posterior
+        ratio = noise + sum(
+            np.square(design @ root[..., None])[..., 0] for root in roots.transpose(2, 0, 1)
+        )
+        return StudentMixture(
+            weights,
+            offset + (design @ means[..., None])[..., 0],
+            np.sqrt(ratio * np.exp(given.log_variance)[:, None]),
+            np.inf if given.shape is None else 2 * given.shape,
+        )
+
+    def predictive(self, X: Array, sigma: Array | None) -> Outlook:
+        """Return the distribution of y at X, far from any row; of its mean if `sigma` is None."""
+        u = self._posterior[1].u
+        stationary = np.exp(-2 * log_sech(u).sum(axis=1, keepdims=True))
+        noise = 0.0 if sigma is None else stationary * np.square(sigma)
+        design = self.basis(X) @ self.fit.to_basis
+        return Outlook(self._mixture(design, 0.0, noise), has_variance=False)
+
+    def forecasts(self, parts: Iterable[Array]) -> Iterator[Outlook]:
+        """Yield the distribution of y in consecutive blocks of the rows that follow the last."""
+        fit, order = self.fit, self.order
+        coefficients = -filters(self._posterior[1].u)[:, -1:, :0:-1]
+        # The recursion carries on the last rows' design and y, and the echo of one innovation.
+        last = np.c_[self.basis(fit.X[-order:]) @ fit.to_basis, fit.y[-order:], np.eye(order)[-1]]
+        recent = np.tile(last, (len(coefficients), 1, 1))
+        noise = np.zeros((len(coefficients), 1))
+        for X in parts:
+            path = np.pad(recent, [(0, 0), (0, len(X)), (0, 0)])
+            for step in range(len(X)):
+                path[:, step + order] = (coefficients @ path[:, step : step + order])[:, 0]
+            noise = noise[:, -1:] + np.square(path[:, order - 1 : -1, -1]).cumsum(axis=1)
+            recent, carried = path[:, -order:], path[:, order:]
+            design = self.basis(X) @ fit.to_basis - carried[..., :-2]
+            yield Outlook(self._mixture(design, carried[..., -2], noise), has_variance=True)
+
+    def parameters(self, theta: Array) -> dict[str, Array]:
+        coefficients = -filters(theta[:, : self.order])[:, -1, 1:]
+        return self.linear.parameters(theta[:, self.order :]) | {"ar_coef": coefficients}
+
+    def pointwise_log_likelihood(self, theta: Array, rows: slice) -> Array:
+        """Return log p(row | all the other rows, theta).
+
+        That is normal, with a row of the precision matrix W'W, where W whitens the errors.
+        """
+        fit, order = self.fit, self.order
+        first, stop, _ = rows.indices(len(fit.y))
+        low, high = max(first - order, 0), min(stop + order, len(fit.y))
+        fitted = self.linear.basis_coefficients(theta[:, order:-1]) @ self.basis(fit.X[low:high]).T
+        errors, weights = fit.y[low:high] - fitted, filters(theta[:, :order])
+        # A window that starts later than the series is stationary too, and its head is cut off.
+        head = whitening_of_head(theta[:, :order], weights)
+        lags = [(weights[:, -1, [k]], slice(order - k, high - low - k)) for k in range(order + 1)]
+        innovations = sum(weight * errors[:, part] for weight, part in lags)
+        pull, precision = np.zeros((2, *errors.shape))
+        pull[:, :order] = np.einsum("pti,ptj,pj->pi", head, head, errors[:, :order], optimize=True)
+        precision[:, :order] = np.square(head).sum(axis=1)
+        for weight, part in lags:
+            pull[:, part] += weight * innovations
+            precision[:, part] += np.square(weight)
+        kept, variance = slice(first - low, stop - low), theta[:, -1:]
+        misfit = np.square(pull[:, kept]) / (precision[:, kept] * variance)
+        return -(np.log(2 * np.pi * variance / precision[:, kept]) + misfit) / 2
+
+
+class AutoregressiveSampler(LaplaceSampler):
+    """Samples a model's points, and completes them where whole draws are wanted."""
+
+    target: AutoregressiveModel
+
+    def __init__(self, model: AutoregressiveModel, settings: Settings) -> None:
+        super().__init__(model, settings, model.n_dim * (model.order + 1) * (model.fit.rank + 1))
+
+    def source(self, beta: float) -> tuple[Source, str | None]:
+        points, doubt = super().source(beta)
+        return partial(self._draw, points, beta), doubt
+
+    def _draw(self, points: Source, beta: float, size: int, rng: np.random.Generator) -> Array:
+        return self.target.complete(points(size, rng), beta, rng)
