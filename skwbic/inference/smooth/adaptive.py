@@ -83,7 +83,7 @@ class AdaptiveChains:
         self.has_wall = departures.max() > WALL**2
         is_uneven = len(modes) > 1 or (self.has_wall and len(departures) > 1)
         self.is_hard = least_steps > 0 or is_uneven or efficiency < GOOD_EFFICIENCY
-        self.n_steps, self.least_steps = 0, least_steps
+        self.n_steps, self.least_steps, self._lead_in = 0, least_steps, 0
         if self.is_hard:
             self.walkers = pilot.take(np.sort(np.argsort(keys)[-n_walkers:]))
             if self._jump:
@@ -95,7 +95,7 @@ class AdaptiveChains:
             # The mean of a skewed target lies off its mode, and proposals do better from there.
             shift = stein_residuals(*self.whitened(self.walkers, self.laplace)).mean(axis=0)
             self.proposal = StudentT(laplace._replace(mean=laplace.mean + laplace.scale @ shift))
-            self.advance(1 if efficiency > (1 + GOOD_EFFICIENCY) / 2 else 2)
+            self._lead_in = 1 if efficiency > (1 + GOOD_EFFICIENCY) / 2 else 2
 
     def _burn_in(self) -> None:
         for _ in range(MAX_STAGES):
@@ -147,9 +147,9 @@ class AdaptiveChains:
         """Return a copy that later steps do not change."""
         return copy(self)
 
-    def _moves(self) -> tuple[ArrayMove, ArrayMove]:
+    def _moves(self, n_steps: int = 1) -> tuple[ArrayMove, ArrayMove]:
         """Return the move within a mode, and the whole step."""
-        move: ArrayMove = self.trajectories() if self.is_hard else IndependenceMove(self.proposal)
+        move = self.trajectories() if self.is_hard else IndependenceMove(self.proposal, n_steps)
         return move, InTurn(self._jump, move) if self._jump else move
 
     def trajectories(self) -> HamiltonianMove:
@@ -159,8 +159,10 @@ class AdaptiveChains:
 
     def advance(self, n_steps: int) -> Walkers:
         """Return the chain of the next steps of emcee, and learn from it."""
-        move, moves = self._moves()
-        chain = stack(list(islice(walk(self.density, self.walkers, moves, self.rng), n_steps)))
+        lead_in, self._lead_in = self._lead_in, 0
+        move, moves = self._moves(lead_in + n_steps)
+        steps = walk(self.density, self.walkers, moves, self.rng)
+        chain = stack(list(islice(steps, lead_in, lead_in + n_steps)))
         self.walkers, self.n_steps = chain.take(-1), self.n_steps + n_steps
         self.acceptance = move.n_accepted / move.n_proposed
         if self.is_hard:

@@ -5,7 +5,7 @@ from skwbic.inference.model import ClosedForm, RegularTarget
 from skwbic.inference.run import Settings, Source
 from skwbic.inference.smooth.engine import LaplaceSampler
 
-HYPERPARAMETER_WALKERS = 512
+HYPERPARAMETER_WALKERS = 256
 """They cost little in one dimension, and see enough of a skewed tail to give an honest error."""
 
 

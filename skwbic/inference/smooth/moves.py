@@ -16,17 +16,27 @@ MAX_KICK = 4.0
 
 
 class IndependenceMove(ArrayMove):
-    """Proposes from a fixed distribution, wherever the walker is (Tierney, 1994)."""
+    """Proposes from a fixed distribution, wherever the walker is (Tierney, 1994).
 
-    def __init__(self, proposal: StudentT) -> None:
-        self.proposal = proposal
+    So the proposals of `ahead` steps can be evaluated in one call.
+    """
+
+    def __init__(self, proposal: StudentT, ahead: int = 1) -> None:
+        self.proposal, self.ahead = proposal, ahead
+        self._ready: list[tuple[Array, Array, Array]] = []
 
     def suggest(
         self, current: Walkers, density: Any, random: np.random.RandomState
     ) -> tuple[Walkers, Array]:
-        coords = self.proposal.draw(len(current.coords), random)
-        proposed = Walkers(coords, density(coords))
-        return proposed, self.proposal.log_ratio(proposed) - self.proposal.log_ratio(current)
+        if not self._ready:
+            coords = self.proposal.draw(self.ahead * len(current.coords), random)
+            batch = Walkers(coords, density(coords))
+            parts = (*batch, self.proposal.log_ratio(batch))
+            self._ready = list(
+                zip(*(x.reshape(self.ahead, -1, *x.shape[1:]) for x in parts), strict=True)
+            )
+        coords, records, log_ratio = self._ready.pop()
+        return Walkers(coords, records), log_ratio - self.proposal.log_ratio(current)
 
 
 class HamiltonianMove(ArrayMove):

@@ -49,6 +49,11 @@ class Conditional(NamedTuple):
     """Of the gamma distribution; None where s² is given."""
     log_variance: Array
 
+    def take(self, index: slice) -> "Conditional":
+        """Index the leading axis of the ratios."""
+        by_node = "log_integral", "shrinkage", "trust", "log_variance"
+        return self._replace(**{name: getattr(self, name)[index] for name in by_node})
+
     def log_likelihood_moments(self) -> tuple[Array, Array]:
         """Return the mean and the variance of log L."""
         n, rss, log_constant, counts, squares, n_flat, _ = self.statistics

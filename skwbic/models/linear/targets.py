@@ -30,9 +30,9 @@ class HyperparameterTarget:
         nodes = (theta.T + OFFSETS).ravel()
         log_density, given = self.model.given(nodes, beta, on_noise=not self.model.has_g)
         at, below, above = log_density.reshape(3, -1)
-        mean, variance = given.log_likelihood_moments()
+        mean, variance = given.take(slice(len(at))).log_likelihood_moments()
         gradient = (above - below)[:, None] / (OFFSETS[2] - OFFSETS[1])
-        return Evaluation(at, mean[: len(at)], gradient, variance[: len(at)])
+        return Evaluation(at, mean, gradient, variance)
 
     def laplace(self, beta: float) -> Gaussian:
         # Moments on a grid, since with precise data the density can be a plateau with no peak.
