@@ -137,6 +137,12 @@ def bridge(chain_ratios: Array, proposal_ratios: Array) -> Measurement:
     the density and at as many draws from the normalised proposal. If the two hardly overlap, the
     answer lies somewhere between them, and is a guess.
     """
+    terms, overlap = span(chain_ratios, proposal_ratios)
+    return unless(summarise(terms), vetoed=overlap < LEAST_OVERLAP)
+
+
+def span(chain_ratios: Array, proposal_ratios: Array) -> tuple[Array, float]:
+    """Return the terms whose mean is a `bridge`'s estimate, and the draws that its ends share."""
     estimate = float(np.median(chain_ratios))
     for _ in range(200):
         outward = expit(proposal_ratios - estimate) + 1e-300
@@ -145,5 +151,4 @@ def bridge(chain_ratios: Array, proposal_ratios: Array) -> Measurement:
         estimate += change
         if abs(change) < 1e-5:
             break
-    found = summarise(estimate + outward / outward.mean() - inward / inward.mean())
-    return unless(found, vetoed=outward.sum() < LEAST_OVERLAP)
+    return estimate + outward / outward.mean() - inward / inward.mean(), float(outward.sum())

@@ -1,14 +1,11 @@
 """A distribution that resembles a mixture's posterior, can be drawn from, and is normalised."""
 
-from typing import Any
-
 import numpy as np
 
-from skwbic.inference.ensemble import LOG_DENSITY, Walkers
 from skwbic.models.mixture.families import Family
 from skwbic.models.mixture.likelihood import Components
 from skwbic.models.mixture.prior import MixturePrior
-from skwbic.numerics.arrays import Array, Random
+from skwbic.numerics.arrays import Array
 from skwbic.numerics.quadrature import log_sum_exp
 from skwbic.numerics.rows import blocks
 
@@ -20,54 +17,53 @@ class Anchors:
     by an unbiased estimate from one random order, which leaves the samplers that use it exact
     (Andrieu and Roberts, 2009).
 
-    Each anchor is a row of `coords`, with its sums of features in `totals`. Its components see only
+    Each anchor is one of `sites`, with its sums of features in `totals`. Its components see only
     the share `trust` of those sums, which widens them.
     """
 
-    def __init__(self, prior: MixturePrior, coords: Array, totals: Array, trust: Array) -> None:
-        self.prior = prior
-        layout = prior.layout
-        components = layout.unpack(coords)
+    def __init__(self, prior: MixturePrior, sites: Components, totals: Array, trust: Array) -> None:
+        self.prior, self.size = prior, len(totals)
+        self.families = self._posteriors(sites, totals, trust)
+        # The fullest components are the narrowest, so they choose their partners first.
+        self._orders = np.argsort(-prior.layout.statistics(totals).counts, axis=1)
+        # Every order has the prior in common, and it would only distort their choice.
+        self._common = _coefficients(self._posteriors(sites, totals, 0 * trust))[:, 0].T
+        own = np.take_along_axis(_coefficients(self.families), self._orders[..., None], axis=1)
+        self._coefficients = np.ascontiguousarray(own.transpose(1, 2, 0) - self._common)
+
+    def _posteriors(self, sites: Components, totals: Array, trust: Array) -> tuple[Family, ...]:
+        prior, layout = self.prior, self.prior.layout
         statistics = layout.statistics(trust[..., None] * totals.reshape(*trust.shape, -1))
         weights = prior.weights_given(layout.statistics(trust.min(axis=1, keepdims=True) * totals))
-        precisions = prior.precisions_given(statistics, components.means, components.typical)
-        means = prior.means_given(statistics, precisions.mean())
-        self.families: tuple[Family, ...] = weights, means, precisions
-        # The fullest components are the narrowest, so they choose their partners first.
-        self._orders = np.argsort(-statistics.counts, axis=1)
-        parts = [family.coefficients() for family in self.families]
-        parts[2] *= parts[2].shape[1] / layout.n_components
-        self._coefficients = np.take_along_axis(_join(parts), self._orders[..., None], axis=1)
+        precisions = prior.precisions_given(statistics, sites.means, sites.typical)
+        return weights, prior.means_given(statistics, precisions.mean()), precisions
 
-    def draw(
-        self, size: int, density: Any, random: Random, origins: Array | None = None
-    ) -> tuple[Walkers, Array]:
-        """Return new walkers and their `log_ratio`, from the anchors `origins` or random ones."""
-        if origins is None:
-            origins = random.choice(len(self._orders), size)
+    def draw(self, origins: Array, rng: np.random.Generator) -> Array:
+        """Return coordinates drawn from each of the anchors `origins`."""
         weights, means, precisions = (
-            type(family)(*(part[origins] for part in family)).draw(random)
-            for family in self.families
+            type(family)(*(part[origins] for part in family)).draw(rng) for family in self.families
         )
-        typical = self.prior.typical_given(precisions).draw(random)
-        coords = Components(weights, means, precisions, typical).pack()
-        walkers = Walkers(coords, density(coords))
-        return walkers, self.log_ratio(walkers, random, origins)
+        typical = self.prior.typical_given(precisions).draw(rng)
+        return Components(weights, means, precisions, typical).pack()
 
-    def log_ratio(self, walkers: Walkers, random: Random, origins: Array | None = None) -> Array:
-        """Return the log of the target's density over this one.
+    def log_pdf(
+        self, coords: Array, origins: Array, rng: np.random.Generator, in_use: Array | None = None
+    ) -> Array:
+        """Estimate, at each row of `coords`, the log density of the anchors in its row of `in_use`.
 
-        `origins` names the anchors that the walkers were drawn from, if they were.
+        `origins` names the anchor that each was drawn from, or is -1.
         """
-        *values, typical = self.prior.layout.unpack(walkers.coords)
+        if in_use is None:
+            in_use = np.ones((len(coords), self.size), dtype=bool)
+        *values, typical = self.prior.layout.unpack(coords)
         features = _join([f.features(x) for f, x in zip(self.families, values, strict=True)])
-        log_pdf = self.prior.typical_given(values[2]).log_pdf(typical)
-        for batch in blocks(len(features), self._orders.size, at_least=16):
-            known = None if origins is None else origins[batch]
-            log_pdf[batch] += log_sum_exp(self._log_pdfs(features[batch], random, known), axis=1)
-        return walkers.records[:, LOG_DENSITY] - log_pdf + np.log(len(self._orders))
+        total = self.prior.typical_given(values[2]).log_pdf(typical) - np.log(in_use.sum(axis=1))
+        for batch in blocks(len(coords), self._orders.size, at_least=16):
+            each = self._log_pdfs(features[batch], origins[batch], rng)
+            total[batch] += log_sum_exp(np.where(in_use[batch], each, -np.inf), axis=1)
+        return total
 
-    def _log_pdfs(self, features: Array, random: Random, origins: Array | None) -> Array:
+    def _log_pdfs(self, features: Array, origins: Array, rng: np.random.Generator) -> Array:
         """Estimate each anchor's density at each walker, averaged over the orders of labels.
 
         Each of an anchor's components in turn picks one of the walker's that is still free, with
@@ -75,21 +71,29 @@ class Anchors:
         """
         n_walkers, size, n_features = features.shape
         partners = features.swapaxes(0, 1).reshape(-1, n_features)
-        taken = np.zeros((size, n_walkers, len(self._orders)))
-        log_pdfs = np.zeros(taken.shape[1:])
-        for slot in range(size):
-            odds = (partners @ self._coefficients[:, slot].T).reshape(taken.shape) + taken
+        taken = np.zeros((size, n_walkers, self.size))
+        log_pdfs, drawn = features.sum(axis=1) @ self._common, np.flatnonzero(origins >= 0)
+        places = np.arange(log_pdfs.size).reshape(log_pdfs.shape)
+        for slot, coefficients in enumerate(self._coefficients):
+            odds = (partners @ coefficients).reshape(taken.shape)
+            odds += taken
             top = odds.max(axis=0)
-            odds = np.exp(np.maximum(odds - top, -700))
+            odds -= top
+            odds = np.exp(odds.astype(np.float32))
             for label in range(1, size):
                 odds[label] += odds[label - 1]
             log_pdfs += top + np.log(odds[-1] / (size - slot))
             if slot < size - 1:
-                picks = (odds < random.random(top.shape) * odds[-1]).sum(axis=0)
-                if origins is not None:
-                    picks[np.arange(n_walkers), origins] = self._orders[origins, slot]
-                np.put_along_axis(taken, picks[None], -np.inf, axis=0)
+                level = (1 - rng.random(top.shape, dtype=np.float32)) * odds[-1]
+                picks = (odds < level).sum(axis=0, dtype=np.uint8).astype(np.intp)
+                picks[drawn, origins[drawn]] = self._orders[origins[drawn], slot]
+                taken.ravel()[picks * places.size + places] = -np.inf
         return log_pdfs
+
+
+def _coefficients(families: tuple[Family, ...]) -> Array:
+    weights, means, precisions = (family.coefficients() for family in families)
+    return _join([weights, means, precisions * precisions.shape[1] / means.shape[1]])
 
 
 def _join(parts: list[Array]) -> Array:

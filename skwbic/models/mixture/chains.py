@@ -1,132 +1,135 @@
-"""Independent chains on a mixture's tempered posterior, guided between its modes by scouts."""
+"""Chains on a mixture's tempered posterior, which guide each other between its modes."""
 
 from collections import deque
-from typing import NamedTuple
 
 import numpy as np
 
 from skwbic.inference.ensemble import GRADIENT, LOG_DENSITY, ArrayMove, Tempered, Walkers, walk
 from skwbic.models.mixture.anchors import Anchors
 from skwbic.models.mixture.em import first_guess, partitions, posterior_step
-from skwbic.models.mixture.likelihood import NEGLIGIBLE, Rows
+from skwbic.models.mixture.families import flat
+from skwbic.models.mixture.likelihood import NEGLIGIBLE, Components, Rows
 from skwbic.models.mixture.model import NormalMixture
-from skwbic.models.mixture.moves import ConjugateMove, GibbsMove, JumpMove
+from skwbic.models.mixture.moves import ConjugateMove, GibbsMove, JumpMove, ShareMove
 from skwbic.numerics.arrays import Array
 
-N_SEEDS = 48
-N_SCOUTS = 64
-MAX_MEMORY = 8
-BURN_IN = 3
-"""Sweeps."""
-SWEEP = 4
-"""The steps of emcee in a sweep."""
+N_SEEDS, SEED_STEPS = 48, 15
+"""The most runs of EM that walkers start from, and their length."""
+N_GUIDES = 32
+"""The walkers whose positions become anchors."""
+SMOOTHING = 2
+"""The steps of EM that take the noise out of a position before it becomes an anchor.
 
-
-class Sites(NamedTuple):
-    """Where anchors are set: coordinates, sums of features and `Rows.overlap`, a row each."""
-
-    coords: Array
-    totals: Array
-    overlap: Array
+A tempered posterior is so wide that it needs the noise.
+"""
+RENEWAL = 2.0
+"""The factor by which the chains age before their anchors are renewed."""
+GIBBS_SWEEPS, ROWS_TO_SHARE, MAX_SHARES = 4, 20, 4
+"""In one step. There is a `ShareMove` for each `ROWS_TO_SHARE` rows that a parameter has."""
 
 
 class Chains:
-    """Walkers at one beta, started from the modes that EM finds with some components left empty.
+    """Walkers at one beta, started from the modes that EM finds for each number of components.
 
-    The first `N_SCOUTS` walkers are scouts. Half of them at a time give the anchors from which all
-    the others jump. The rest never steer anyone, so given the scouts they are independent chains,
-    and their spread gives an honest error.
-
-    Attributes
-    ----------
-    log_ratios : ndarray of shape (2, 2, walkers)
-        The `JumpMove.log_ratios` of the two jumps of the last sweep.
-    memory : int
-        How many of the scouts' latest positions are anchors, up to `MAX_MEMORY`.
+    They jump to anchors, set at those modes and at the other walkers' last `memory` positions.
+    The anchors are renewed ever more rarely, and between renewals the walkers are independent.
     """
 
     def __init__(
-        self, model: NormalMixture, beta: float, n_walkers: int, rng: np.random.Generator
+        self, model: NormalMixture, beta: float, size: int, memory: int, rng: np.random.Generator
     ) -> None:
-        self.model, self.density, self.rng = model, Tempered(model, beta), rng
-        self._moves = _local_moves(model, beta)
-        self._all: Walkers
-        self._all, self._seeds = self._start(N_SCOUTS + n_walkers)
-        self._trails = [deque[Sites](maxlen=MAX_MEMORY) for _ in self._moves]
-        self.log_ratios, self.memory = np.empty((2, 2, n_walkers)), 1
-        self.sweep(BURN_IN)
+        self.model, self.density, self.memory, self.rng = model, Tempered(model, beta), memory, rng
+        self.walkers, self._seeds = self._start(size)
+        self._moves, self._trail = local_moves(model, beta), deque[Walkers](maxlen=memory)
+        self._age, self._renewal = 0, 0.0
+        # Spare components take the longest to find their size.
+        for _ in range(2 * (model.layout.n_components - 1)):
+            self.wander()
 
-    def sweep(self, n_sweeps: int = 1) -> Walkers:
-        """Make a local move and a jump, twice a sweep; return the walkers that are not scouts."""
-        for _ in range(n_sweeps):
-            for half, (move, trail) in enumerate(zip(self._moves, self._trails, strict=True)):
-                self._all = next(walk(self.density, self._all, move, self.rng))
-                resting = slice(half, N_SCOUTS, 2)
-                scouts = self._all.take(resting)
-                trail.appendleft(self._sites(scouts.coords, scouts.records[:, GRADIENT]))
-                jump = JumpMove(self._anchors([self._seeds, *trail][: 1 + self.memory]), resting)
-                self._all = next(walk(self.density, self._all, jump, self.rng))
-                self.log_ratios[half] = jump.log_ratios[:, N_SCOUTS:]
-        return self._all.take(slice(N_SCOUTS, None))
+    def wander(self) -> None:
+        """Move each walker alone, and not far."""
+        for move in self._moves:
+            self.walkers = next(walk(self.density, self.walkers, move, self.rng))
+        self._trail.append(self.walkers.take(slice(N_GUIDES)))
+        self._age += 1
 
-    def anneal(self, concentration: float, n_steps: int) -> Array:
-        """Carry copies of the walkers to another prior on the weights (Neal, 2001).
+    def step(self) -> Array:
+        """Wander, then jump. Return the `JumpMove.log_ratios`."""
+        self.wander()
+        if self._age >= self._renewal:
+            self._jump, self._renewal = self._new_jump(), RENEWAL * self._age
+        self.walkers = next(walk(self.density, self.walkers, self._jump, self.rng))
+        return self._jump.log_ratios
 
-        Return their log importance weights.
-        """
-        model, beta, walkers = self.model, self.density.beta, self.sweep()
-        total = np.zeros(len(walkers.coords))
-        for rung in np.geomspace(model.prior.concentration, concentration, n_steps + 1)[1:]:
-            log_weights, records = model.layout.unpack(walkers.coords)[0], walkers.records.copy()
-            before, model = model.prior, model.with_concentration(rung)
-            rise = model.prior.log_pdf_of_weights(log_weights)
-            rise -= before.log_pdf_of_weights(log_weights)
-            total += rise
-            records[:, LOG_DENSITY] += rise
-            moves = [(move, 1.0) for move in _local_moves(model, beta)]
-            start = walkers._replace(records=records)
-            walkers = next(walk(Tempered(model, beta), start, moves, self.rng))
-        return total
+    @property
+    def log_weights(self) -> Array:
+        """The walkers' weights, which are what they are slowest to forget."""
+        return self.model.layout.unpack(self.walkers.coords).log_weights
 
-    def _start(self, n_walkers: int) -> tuple[Walkers, Sites]:
-        """Return walkers about the modes that EM finds, and the best mode of each size."""
-        model, beta, most = self.model, self.density.beta, self.model.layout.n_components
-        counts = [max(most - 1, 1), most, most, *range(most, 0, -1)]
-        sizes = np.resize(counts, min(N_SEEDS, 8 * most))
-        totals = beta * partitions(model.rows, model.frame.spread, sizes, self.rng)
-        seeds = first_guess(model.prior, totals)
-        for _ in range(15):
-            seeds.log_weights[np.arange(most) >= sizes[:, None]] = NEGLIGIBLE
-            totals = beta * model.rows.expect(seeds)[1]
-            seeds = posterior_step(model.prior, totals, seeds.precisions)
-        coords, origins = seeds.pack(), np.arange(n_walkers) % len(sizes)
-        anchors = Anchors(model.prior, coords, totals, np.ones(seeds.log_weights.shape))
-        pilot, log_ratio = anchors.draw(n_walkers, self.density, self.rng, origins)
+    def _start(self, size: int) -> tuple[Walkers, Walkers]:
+        """Return walkers about the modes, and one at the best mode of each kind."""
+        seeds, totals, kinds = _modes(self.model, self.density.beta, self.rng)
+        anchors = Anchors(self.model.prior, seeds, totals, np.ones(seeds.log_weights.shape))
+        origins = np.arange(max(size, len(kinds))) % len(kinds)
+        pilot = self.density.at(anchors.draw(origins, self.rng))
+        log_ratio = pilot.records[:, LOG_DENSITY] - anchors.log_pdf(pilot.coords, origins, self.rng)
         # The ratios are noisy, so they only weed out the modes that are far behind.
         odds = np.exp((log_ratio - log_ratio.max()) / 3)
-        walkers = pilot.take(self.rng.choice(n_walkers, n_walkers, p=odds / odds.sum()))
-        best = np.array([(odds * (sizes[origins] == size)).argmax() for size in np.unique(sizes)])
-        kept = origins[best[odds[best] > 1e-3]]
-        return walkers, self._sites(coords[kept], totals[kept])
+        walkers = pilot.take(self.rng.choice(len(odds), size, p=odds / odds.sum()))
+        best = np.array([(odds * (kinds[origins] == kind)).argmax() for kind in np.unique(kinds)])
+        return walkers, pilot.take(np.unique(best[odds[best] > 1e-3]))
 
-    def _sites(self, coords: Array, totals: Array) -> Sites:
-        overlap = self.model.rows.overlap(self.model.layout.unpack(coords))
-        return Sites(coords.copy(), totals.copy(), overlap)
-
-    def _anchors(self, sites: list[Sites]) -> Anchors:
-        """Return anchors of random widths, so that some of them cover the posterior's tails."""
-        coords, totals, overlap = map(np.vstack, zip(*sites, strict=True))
-        counts = totals.reshape(*overlap.shape, -1)[..., 0]
+    def _new_jump(self) -> JumpMove:
+        """Set anchors of random widths, so that some of them cover the posterior's tails."""
+        model = self.model
+        coords, records = map(np.vstack, zip(*self._trail, self._seeds, strict=True))
+        sites, totals = model.layout.unpack(coords), records[:, GRADIENT]
+        for _ in range(SMOOTHING if self.density.beta >= 1 else 0):
+            smooth = posterior_step(model.prior, totals, sites.precisions)
+            sites = smooth._replace(log_weights=sites.log_weights)
+            totals = self.density.beta * model.rows.expect(sites)[1]
+        overlap, counts = model.rows.overlap(sites), model.layout.statistics(totals).counts
         # Assignments overstate what is known of a component that overlaps others, or is small.
-        doubt = 4 * overlap + counts / (1 + counts) ** 1.5
-        trust = np.exp(-doubt * self.rng.uniform(0.2, 1, (len(totals), 1)))
-        return Anchors(self.model.prior, coords, totals, trust)
+        doubt = 3 * overlap + counts / (1 + counts) ** 1.5 / 2
+        trust = np.exp(-doubt * self.rng.uniform(0.4, 1, (len(totals), 1)))
+        owners = np.arange(len(coords)) % len(self._trail[0].coords)
+        owners[-len(self._seeds.coords) :] = -1
+        owns = np.arange(len(self.walkers.coords))[:, None] == owners
+        return JumpMove(Anchors(model.prior, sites, totals, trust), owns)
 
 
-def _local_moves(model: NormalMixture, beta: float) -> list[ArrayMove]:
-    """Return two moves: Gibbs sampling, where it is exact and repeated rows can be counted out."""
+def _modes(
+    model: NormalMixture, beta: float, rng: np.random.Generator
+) -> tuple[Components, Array, Array]:
+    """Fit every number of components; the spare ones lie empty, or take a share of another.
+
+    Return the mixtures, their sums of features, and a label for each number and use of the spare.
+    """
+    most = model.layout.n_components
+    sizes = [most, most, max(most - 1, 1), *range(most, 0, -1)]
+    used = np.resize(sizes, min(N_SEEDS, 8 * most - 7))
+    slots = np.arange(most)
+    is_spare = slots >= used[:, None]
+    totals = beta * partitions(model.rows, model.frame.spread, used, rng)
+    modes = first_guess(model.prior, totals)
+    for _ in range(SEED_STEPS):
+        modes.log_weights[is_spare] = NEGLIGIBLE
+        totals = beta * model.rows.expect(modes)[1]
+        modes = posterior_step(model.prior, totals, modes.precisions)
+    parents = np.where(is_spare, rng.integers(used[:, None], size=is_spare.shape), slots)
+    shares = (parents[..., None] == slots) * rng.gamma(2, size=(*parents.shape, 1))
+    shares /= shares.sum(axis=1, keepdims=True) + 1e-300
+    totals = np.vstack([totals, flat(shares @ totals.reshape(*parents.shape, -1), 2)])
+    precisions = np.vstack([modes.precisions, modes.relabel(parents).precisions])
+    return posterior_step(model.prior, totals, precisions), totals, np.r_[used, -used]
+
+
+def local_moves(model: NormalMixture, beta: float) -> list[ArrayMove]:
+    """Return the moves of one step: Gibbs's where it is exact, and repeats can be counted out."""
     x, weights, rounding = model.rows
-    if beta == 1 and np.all(weights % 1 == 0) and model.n < 4 * max(len(x), 2500):
+    moves: list[ArrayMove] = [ConjugateMove(model.prior, part) for part in ("means", "precisions")]
+    if beta == 1 and np.all(weights % 1 == 0) and model.n < 4 * max(len(x), 500):
         each = np.repeat(x, weights.astype(int), axis=0)
-        return [GibbsMove(model.prior, Rows(each, np.ones(len(each)), rounding), n_sweeps=4)] * 2
-    return [ConjugateMove(model.prior, part) for part in ("means", "precisions")]
+        moves = [GibbsMove(model.prior, Rows(each, np.ones(len(each)), rounding), GIBBS_SWEEPS)]
+    n_shares = min(int(beta * model.n / (ROWS_TO_SHARE * model.n_parameters)), MAX_SHARES)
+    return moves + [ShareMove(model.prior)] * n_shares * (model.layout.n_components > 1)

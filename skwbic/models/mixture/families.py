@@ -20,6 +20,11 @@ def inverse(matrices: Array) -> Array:
     return 1 / matrices if matrices.shape[-1] == 1 else np.linalg.inv(matrices)
 
 
+def solve(matrices: Array, right: Array) -> Array:
+    """Solve a batch of systems, each for the columns of its matrix in `right`."""
+    return right / matrices if matrices.shape[-1] == 1 else np.linalg.solve(matrices, right)
+
+
 def cholesky(matrices: Array) -> Array:
     """Return the lower Cholesky factors of a batch of matrices."""
     return np.sqrt(matrices) if matrices.shape[-1] == 1 else np.linalg.cholesky(matrices)
@@ -53,10 +58,10 @@ def flat(array: Array, n_axes: int) -> Array:
 
 
 @cache
-def triangle(size: int) -> tuple[Array, Array, Array]:
+def triangle(size: int, offset: int = 0) -> tuple[Array, Array, Array]:
     """Return the rows and columns of a triangle, and the place in it of each entry of a matrix."""
-    rows, columns = np.triu_indices(size)
-    places = np.empty((size, size), dtype=np.intp)
+    rows, columns = np.triu_indices(size, offset)
+    places = np.zeros((size, size), dtype=np.intp)
     places[rows, columns] = places[columns, rows] = np.arange(len(rows))
     return rows, columns, places
 
@@ -92,8 +97,8 @@ class Normal(NamedTuple):
     precision: Array
 
     def draw(self, random: Random) -> Array:
-        noise = random.standard_normal(self.mean.shape)
-        return self.mean + times(cholesky(inverse(self.precision)), noise)
+        noise = random.standard_normal((*self.mean.shape, 1))
+        return self.mean + solve(cholesky(self.precision).swapaxes(-1, -2), noise)[..., 0]
 
     def coefficients(self) -> Array:
         size = self.mean.shape[-1]
@@ -124,10 +129,11 @@ class Wishart(NamedTuple):
         """Draw by Bartlett's decomposition."""
         size = self.scatter.shape[-1]
         diagonal = np.arange(size)
-        root = np.tril(random.standard_normal(self.scatter.shape), -1)
+        root, below = np.zeros(self.scatter.shape), triangle(size, 1)
+        root[..., below[1], below[0]] = random.standard_normal((*root.shape[:-2], len(below[0])))
         dof = self.dof[..., None] - diagonal
         root[..., diagonal, diagonal] = np.sqrt(random.chisquare(dof, self.scatter.shape[:-1]))
-        root = cholesky(inverse(self.scatter)) @ root
+        root = solve(cholesky(self.scatter).swapaxes(-1, -2), root)
         return root @ np.ascontiguousarray(root.swapaxes(-1, -2))
 
     def mean(self) -> Array:

@@ -3,8 +3,7 @@
 import numpy as np
 
 from skwbic.models.mixture.families import flat, inverse, log_det, times
-from skwbic.models.mixture.likelihood import Layout
-from skwbic.models.mixture.rounding import Rounding
+from skwbic.models.mixture.likelihood import Layout, Rounding
 from skwbic.numerics.arrays import Array
 from skwbic.numerics.rounding import rounding_step
 

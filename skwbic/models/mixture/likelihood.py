@@ -6,14 +6,58 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skwbic.models.mixture.families import Normal, outer, triangle
-from skwbic.models.mixture.rounding import Rounding
+from skwbic.models.mixture.families import Normal, flat, inverse, outer, triangle
 from skwbic.numerics.arrays import Array, Random
 from skwbic.numerics.rows import BLOCK_SIZE, blocks
 
 COVARIANCE_TYPES = ("full", "tied", "diag", "spherical")
 NEGLIGIBLE = -100.0
 """A log share of a row that counts for nothing; lower ones would make slow subnormal numbers."""
+SHARPEST = 2.0
+"""The (step / sd)² from which a component is charged; sd is that given the other columns."""
+
+
+class Rounding(NamedTuple):
+    """Keeps a component from gaining by the ties of rounded values.
+
+    A normal density, summed over a lattice and times its step, is 1 to within 1e-4 while the
+    variance exceeds half the squared step. So down to there, the density at a rounded value is the
+    chance of its cell. A narrower component would earn more, without bound. It is judged by its
+    mean log density over the cell instead, which falls as (step / sd)² / 24 and is never too much.
+    """
+
+    steps: Array
+    """Each column's step, as a vector of the frame, with shape (blocks, columns, size)."""
+
+    def charge(self, precisions: Array) -> Array:
+        """Return what each component loses on each of its rows, in nats."""
+        return flat(np.maximum(self._sharpness(precisions) - SHARPEST, 0), 2).sum(axis=-1) / 24
+
+    def slope(self, precisions: Array) -> Array:
+        """Return twice the gradient of `charge`."""
+        return self._spread((self._sharpness(precisions) > SHARPEST) / 12, precisions)
+
+    def padding(self, covariances: Array) -> Array:
+        """Return what the charge adds to the best covariances, which would otherwise be these."""
+        padding = np.zeros_like(covariances)
+        sharpness = self._sharpness(inverse(covariances))
+        is_sharp = flat(sharpness, 2).max(axis=-1) > SHARPEST
+        if is_sharp.any():
+            sharp, sharpness, added = covariances[is_sharp], sharpness[is_sharp], np.zeros(())
+            # Each column is padded to the limit, if a cell's variance suffices; that eases others.
+            for _ in range(4):
+                added = np.clip(added + 1 / SHARPEST - 1 / (sharpness + 1e-300), 0, 1 / 12)
+                padding[is_sharp] = spread = self._spread(added, sharp)
+                sharpness = self._sharpness(inverse(sharp + spread))
+        return padding
+
+    def _sharpness(self, precisions: Array) -> Array:
+        return np.einsum("...ji,...ji->...j", self.steps @ precisions, self.steps)
+
+    def _spread(self, variances: Array, like: Array) -> Array:
+        """Return the covariance of noise along the columns, of `variances` in squared steps."""
+        blocks = self.steps.swapaxes(1, 2) @ (variances[..., None] * self.steps)
+        return blocks if like.shape[-3] > 1 else blocks.mean(axis=-3, keepdims=True)
 
 
 class Components(NamedTuple):
@@ -28,6 +72,14 @@ class Components(NamedTuple):
     def take(self, index: Any) -> "Components":
         """Index the batch."""
         return Components(*(part[index] for part in self))
+
+    def relabel(self, orders: Array) -> "Components":
+        """Put the components of each mixture in its row of `orders`."""
+        each = np.arange(len(orders))[:, None]
+        log_weights, means, precisions, typical = self
+        if precisions.shape[1] > 1:
+            precisions = precisions[each, orders]
+        return Components(log_weights[each, orders], means[each, orders], precisions, typical)
 
     def pack(self) -> Array:
         """Return one row of coordinates for each mixture."""
@@ -153,11 +205,12 @@ class Rows(NamedTuple):
         coefficients = components.coefficients(self.rounding)
         totals = np.zeros_like(coefficients)
         for batch, _, features, _, shares in self._tiles(coefficients):
-            level, passed = random.random(shares.shape[1:]), np.zeros(shares.shape[1:], dtype=bool)
+            level = random.random(shares.shape[1:])
+            labels = np.zeros(level.shape, dtype=np.uint8)
             for share in shares[:-1]:
                 level -= share
-                share[:], passed = (level < 0) & ~passed, level < 0
-            shares[-1] = ~passed
+                labels += (level >= 0).view(np.uint8)
+            np.equal(labels, np.arange(len(shares), dtype=np.uint8)[:, None, None], out=shares)
             totals[batch] += _add_up(shares, features)
         return totals.reshape(len(totals), -1)
 
@@ -188,7 +241,7 @@ class Rows(NamedTuple):
                 shares = (stacked @ features.T).reshape(n_components, -1, len(features))
                 top = shares.max(axis=0)
                 shares -= top
-                np.exp(np.maximum(shares, NEGLIGIBLE, out=shares), out=shares)
+                np.exp(shares.clip(NEGLIGIBLE, 0, out=shares), out=shares)
                 total = shares.sum(axis=0)
                 shares *= 1 / total
                 yield batch, weights, weighted, top + np.log(total), shares

@@ -14,8 +14,7 @@ from skwbic.models.mixture.em import best_fit, partitions, posterior_mode
 from skwbic.models.mixture.families import Normal
 from skwbic.models.mixture.frame import Frame
 from skwbic.models.mixture.likelihood import Components, Layout, Rows
-from skwbic.models.mixture.predictive import MixturePredictive
-from skwbic.models.mixture.prior import MixturePrior
+from skwbic.models.mixture.prior import MixturePredictive, MixturePrior
 from skwbic.numerics.arrays import Array
 from skwbic.numerics.rows import blocks, merge_repeats
 
@@ -103,7 +102,7 @@ class NormalMixture(Model):
         mode, totals = posterior_mode(self.rows, self.prior, self._starts(16))
         order = np.argsort(self.frame.leave(mode.means[0])[:, self.frame.kept.argmax()])
         totals = totals.reshape(len(order), -1)[order].reshape(1, -1)
-        return _relabel(mode, order[None]), totals
+        return mode.relabel(order[None]), totals
 
     @cached_property
     def predictive(self) -> MixturePredictive:
@@ -125,7 +124,7 @@ class NormalMixture(Model):
         totals = self.mode[1].reshape(self.layout.n_components, -1)
         fits = totals @ components.coefficients(self.frame.rounding).swapaxes(1, 2)
         orders = [linear_sum_assignment(fit, maximize=True)[1] for fit in fits]
-        return self.describe(_relabel(components, np.array(orders)))
+        return self.describe(components.relabel(np.array(orders)))
 
     def describe(self, components: Components) -> dict[str, Array]:
         """Return a batch of mixtures in the units of X, with scikit-learn's shapes."""
@@ -156,15 +155,6 @@ class NormalMixture(Model):
         n_starts = np.clip(EM_WORK / (self.n_dim * (len(self.rows.x) + 100)), most / 4, most)
         sizes = np.full(int(n_starts) if size > 1 else 1, size)
         return partitions(self.rows, self.frame.spread, sizes, np.random.default_rng(0))
-
-
-def _relabel(components: Components, orders: Array) -> Components:
-    """Put the components of each mixture in its row of `orders`."""
-    index = np.arange(len(orders))[:, None], orders
-    log_weights, means, precisions, typical = components
-    if precisions.shape[1] > 1:
-        precisions = precisions[index]
-    return Components(log_weights[index], means[index], precisions, typical)
 
 
 def _check_size(layout: Layout) -> None:

@@ -1,13 +1,26 @@
-"""The prior of a normal mixture in its frame, and its conjugate updates by soft statistics."""
+"""The prior of a normal mixture in its frame, its conjugate updates, and where a new row falls."""
 
 import numpy as np
+from scipy.special import gammaln
 
 from skwbic import priors
-from skwbic.models.mixture.families import Dirichlet, Normal, Wishart, flat, inverse, log_pdf, times
+from skwbic.models.mixture.families import (
+    Dirichlet,
+    Normal,
+    Wishart,
+    cholesky,
+    flat,
+    inverse,
+    log_det,
+    log_pdf,
+    solve,
+    times,
+)
 from skwbic.models.mixture.frame import Frame
 from skwbic.models.mixture.likelihood import Components, Statistics
 from skwbic.numerics.arrays import Array, Random
 from skwbic.numerics.checks import positive
+from skwbic.numerics.rows import blocks
 
 SHAPE = 2.0
 """Of the default inverse-gamma prior on each variance, as in Richardson and Green (1997)."""
@@ -47,6 +60,7 @@ class MixturePrior:
             finest = frame.resolution.reshape(n_distinct, -1, layout.size).mean(axis=1)
             self.grid = finest[..., None] ** np.linspace(0, 1, GRID_POINTS)
         self.mean = Normal(centre, inverse(variance * identity))
+        self._of_means = self.mean.coefficients()
         self._pull = times(self.mean.precision, centre)
         # On a geometric grid, these odds make the standard deviation uniform.
         self._log_grid_total = float(np.log(np.sqrt(self.grid).sum(axis=-1)).sum())
@@ -56,7 +70,7 @@ class MixturePrior:
         log_weights, means, precisions, typical = components
         return (
             self.log_pdf_of_weights(log_weights)
-            + log_pdf(self.mean, means).sum(axis=1)
+            + Normal.features(means).sum(axis=1) @ self._of_means
             + log_pdf(self.precision(typical), precisions).sum(axis=1)
             + flat(np.log(typical), 2).sum(axis=1) / 2
             - self._log_grid_total
@@ -65,7 +79,7 @@ class MixturePrior:
     def log_pdf_of_weights(self, log_weights: Array) -> Array:
         """Return the part of `log_pdf` that depends on the concentration."""
         prior = Dirichlet(np.full(self.layout.n_components, self.concentration))
-        return log_pdf(prior, log_weights).sum(axis=1)
+        return log_pdf(prior, log_weights).sum(axis=-1)
 
     def precision(self, typical: Array) -> Wishart:
         """Return the prior of each precision."""
@@ -79,15 +93,17 @@ class MixturePrior:
         """Return the posterior of the means at these precisions."""
         precision = self.mean.precision + statistics.counts[..., None, None, None] * precisions
         pull = self._pull + times(precisions, statistics.sums)
-        return Normal(times(inverse(precision), pull), precision)
+        return Normal(solve(precision, pull[..., None])[..., 0], precision)
 
     def precisions_given(self, statistics: Statistics, means: Array, typical: Array) -> Wishart:
         """Return `unrounded`, moved to where the charge for rounding puts its peak."""
-        dof, scatter = self.unrounded(statistics, means, typical)
-        counts = self.layout.pooled_counts(statistics.counts)[..., None, None]
-        return Wishart(
-            dof, scatter + counts * self.rounding.padding(scatter / dof[..., None, None])
-        )
+        plain = self.unrounded(statistics, means, typical)
+        return Wishart(plain.dof, plain.scatter + self.padding(plain))
+
+    def padding(self, unrounded: Wishart) -> Array:
+        """Return what `precisions_given` adds to the scatter."""
+        dof = unrounded.dof[..., None, None]
+        return (dof - self.dof) * self.rounding.padding(unrounded.scatter / dof)
 
     def unrounded(self, statistics: Statistics, means: Array, typical: Array) -> Wishart:
         """Return the posterior of the precisions at these means, had nothing been rounded."""
@@ -124,3 +140,41 @@ class OnGrid:
     def log_pdf(self, values: Array) -> Array:
         log_odds = self.power * np.log(values) - self.rates * values - self._top
         return flat(log_odds - np.log(self._odds.sum(axis=-1)), 2).sum(axis=1)
+
+
+class MixturePredictive:
+    """The posterior predictive in the frame, with the rows shared out as they are at `mode`."""
+
+    def __init__(self, prior: MixturePrior, mode: Components, statistics: Statistics) -> None:
+        self.layout = layout = prior.layout
+        self.log_weights, self.means = mode.log_weights[0], mode.means[0]
+        dof, scatter = prior.precisions_given(statistics, mode.means, mode.typical)
+        self.df = np.broadcast_to(dof[0] - layout.size + 1, (layout.n_components, 1))
+        doubt = inverse(prior.means_given(statistics, mode.precisions).precision[0])
+        self.root = cholesky(scatter[0] / self.df[..., None, None] + doubt)
+
+    def log_joint(self, x: Array) -> Array:
+        """Return log(weight x density), with shape (rows, components)."""
+        layout, df, whitener = self.layout, self.df, inverse(self.root)
+        # Blocks that share a variance share one Student-t.
+        size = layout.size * (layout.n_blocks if layout.shares_blocks else 1)
+        constant = gammaln((df + size) / 2) - gammaln(df / 2) - size / 2 * np.log(df * np.pi)
+        result = np.empty((len(x), layout.n_components))
+        for rows in blocks(len(x), self.means.size):
+            deviations = np.moveaxis(x[rows, None] - self.means, 0, -1)
+            radius = np.square(whitener @ deviations).sum(axis=2)
+            if layout.shares_blocks:
+                radius = radius.sum(axis=1, keepdims=True)
+            tails = (df[..., None] + size) / 2 * np.log1p(radius / df[..., None])
+            result[rows] = (constant[..., None] - tails).sum(axis=1).T
+        return result + self.log_weights - log_det(self.root).sum(axis=1)
+
+    def draw(self, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Return `size` points, and the component of each."""
+        labels = rng.choice(len(self.means), size, p=np.exp(self.log_weights))
+        points = rng.standard_normal((size, *self.means.shape[1:]))
+        df = self.df[labels, None]
+        points *= np.sqrt(df / rng.chisquare(df, (size, self.layout.shapes[3][0], 1)))
+        for label, (mean, root) in enumerate(zip(self.means, self.root, strict=True)):
+            points[labels == label] = mean + times(root, points[labels == label])
+        return points, labels
