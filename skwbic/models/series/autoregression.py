@@ -22,6 +22,8 @@ from skwbic.numerics.predictive import StudentMixture, quantile
 
 MAX_ORDER = 100
 MAX_LAGGED_TERMS = 2000
+LAG_STEPS = 4096
+"""The cap on steps at one lag. A step costs about the square of the lags."""
 DIFFERENCE = 1e-4
 """For central differences; the coordinates have no units."""
 PERSISTENT = 2.5
@@ -363,7 +365,9 @@ class AutoregressiveSampler(LaplaceSampler):
     target: AutoregressiveModel
 
     def __init__(self, model: AutoregressiveModel, settings: Settings) -> None:
-        super().__init__(model, settings, model.n_dim * (model.order + 1) * (model.fit.rank + 1))
+        n_walkers = settings.n_walkers or (128 if model.order < 4 else 64)
+        max_steps = settings.max_steps or max(LAG_STEPS // model.order**2, 32)
+        super().__init__(model, settings._replace(n_walkers=n_walkers, max_steps=max_steps))
 
     def source(self, beta: float) -> tuple[Source, str | None]:
         points, doubt = super().source(beta)
