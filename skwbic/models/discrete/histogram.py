@@ -11,10 +11,16 @@ NUDGE = np.pi / 1000
 """In steps. It outweighs float32's error, and no edge is exactly this far from a value."""
 ODDS_AGAINST_A_REPEAT = 1000.0
 """For each bin asked for beyond the possible values, which only repeats a coarser candidate."""
+MANY_TIES = 3.0
+"""With this many rows a distinct value, values on no lattice count as rounded too."""
+UNEVEN = 1.7
+"""A gap of more than this many times the next holds possible values that did not occur."""
+
+Ends = tuple[float, float] | None
 
 
 def edges_between_values(
-    values: Array, counts: Array, step: float, n_bins: int, ends: tuple[float, float] | None
+    values: Array, counts: Array, step: float, n_bins: int, ends: Ends
 ) -> Array:
     """Return edges midway between possible values, as near as they can be to equal bins.
 
@@ -34,6 +40,25 @@ def edges_between_values(
     return edges
 
 
+def edges_around_ties(values: Array, sign: float, n_bins: int, ends: Ends) -> Array:
+    """Do the same for tied values on no lattice, such as the logarithms of rounded ones.
+
+    Each stands for a cell that reaches halfway to its neighbours, unless one is much further off.
+    """
+    values = np.sort(sign * values)
+    gaps = np.diff(values)
+    before, after = np.r_[gaps[0], gaps], np.r_[gaps, gaps[-1]]
+    middles = values[:-1] + gaps / 2
+    lows = np.maximum(np.r_[values[0] - gaps[0] / 2, middles], values - UNEVEN * after / 2)
+    highs = np.minimum(np.r_[middles, values[-1] + gaps[-1] / 2], values + UNEVEN * before / 2)
+    reach = np.r_[lows[0], highs[-1], sign * np.array(ends or ())]
+    inner = np.linspace(reach.min(), reach.max(), n_bins + 1)[1:-1]
+    cells = np.searchsorted(middles, inner)
+    is_past = inner > (values - NUDGE * before)[cells]
+    moved = np.where(is_past, np.maximum(inner, highs[cells]), np.minimum(inner, lows[cells]))
+    return np.unique(sign * np.r_[reach.min(), moved, reach.max()])
+
+
 class HistogramModel(DirichletModel):
     """The bins' probabilities have a Dirichlet prior. As in NumPy, the last bin is closed."""
 
@@ -42,7 +67,7 @@ class HistogramModel(DirichletModel):
         x: Array,
         weights: Array,
         n_bins: int,
-        ends: tuple[float, float] | None,
+        ends: Ends,
         concentration: float,
     ) -> None:
         distinct, counts = merge_repeats(x[:, None], weights)
@@ -50,6 +75,8 @@ class HistogramModel(DirichletModel):
         self.step = rounding_step(values, counts) * lean(values, counts) if has_ties else 0.0
         if self.step:
             self.edges = edges_between_values(values, counts, self.step, n_bins, ends)
+        elif 1 < len(values) <= counts.sum() / MANY_TIES:
+            self.edges = edges_around_ties(values, lean(values, counts), n_bins, ends)
         else:
             self.edges = np.histogram_bin_edges(x, n_bins, ends)
         self.widths, bins = np.diff(self.edges), self.bins(x)
@@ -62,7 +89,7 @@ class HistogramModel(DirichletModel):
             concentrations={concentration: 1.0},
         )
         # Each doubling of the bins weighs the same, or on few rows one of many would win by luck.
-        repeats = n_bins - self.n_outcomes
+        repeats = max(n_bins - round(self.widths.sum() / self.widths.min()), 0)
         self.log_prior_weight = -np.log(n_bins) - repeats * np.log(ODDS_AGAINST_A_REPEAT)
 
     def bins(self, x: Array) -> Array:

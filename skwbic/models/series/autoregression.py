@@ -22,9 +22,11 @@ from skwbic.numerics.predictive import StudentMixture, quantile
 
 MAX_ORDER = 100
 MAX_LAGGED_TERMS = 2000
-LAG_STEPS = 4096
-"""The cap on steps at one lag. A step costs about the square of the lags."""
-DIFFERENCE = 1e-4
+NOISE_FREE = 1e-8
+"""Innovations below this share of the errors' variance make a peak too narrow to explore."""
+LAG_STEPS = 1024
+"""The cap on steps at one lag and the default `tol`. A step costs about the square of the lags."""
+DIFFERENCE = 1e-5
 """For central differences; the coordinates have no units."""
 PERSISTENT = 2.5
 """A second start for the maximum, near a random walk, which can stand in for a trend."""
@@ -169,6 +171,17 @@ class AutoregressiveModel(Model):
         return np.asarray(
             max_log_likelihood(found.rss, known, n=self.n, log_constant=0.0) + found.log_constant
         )
+
+    def check(self, criterion: str) -> None:
+        fit, is_known = self.fit, self.linear.noise_variance is not None
+        has_spare_rows = self.n > (self.order + 1) * (fit.rank + 1) + self.order
+        if is_known or not has_spare_rows or fit.rss <= fit.floor:
+            return
+        if self._lagged[0].unpredictable < NOISE_FREE:
+            raise UndefinedCriterionError(
+                f"Each row follows almost without noise from the {self.order} before it, so the "
+                "likelihood is too sharp to measure. Lower ar_order, or set noise_variance."
+            )
 
     def maximum(self) -> Maximum:
         if self.linear.noise_variance is None and self.n <= self.fit.rank + 2 * self.order:
@@ -366,7 +379,9 @@ class AutoregressiveSampler(LaplaceSampler):
 
     def __init__(self, model: AutoregressiveModel, settings: Settings) -> None:
         n_walkers = settings.n_walkers or (128 if model.order < 4 else 64)
-        max_steps = settings.max_steps or max(LAG_STEPS // model.order**2, 32)
+        max_steps = settings.max_steps or int(
+            max(LAG_STEPS / model.order**2, 32) * max(Settings().tol / settings.tol, 1) ** 2
+        )
         super().__init__(model, settings._replace(n_walkers=n_walkers, max_steps=max_steps))
 
     def source(self, beta: float) -> tuple[Source, str | None]:

@@ -43,6 +43,11 @@ def whitening_of_head(u: Array, weights: Array) -> Array:
     return scales * weights[:, row, row - earlier] * (row >= earlier)
 
 
+def _share_left(columns: Array, last: int) -> float:
+    own, others = columns[:, last], np.delete(columns, last, axis=1)
+    return float(np.sum(np.square(own - others @ np.linalg.lstsq(others, own, ROUNDING)[0])))
+
+
 class LaggedColumns:
     """What whitening needs of some `columns`: their first rows, and a factor of all their lags."""
 
@@ -59,6 +64,8 @@ class LaggedColumns:
         norms = np.linalg.norm(factor, axis=0) + np.finfo(float).tiny
         axes, singular, _ = np.linalg.svd(factor / norms, full_matrices=False)
         factor = axes[:, : max(width, np.sum(singular > ROUNDING))].T @ factor
+        self.unpredictable = _share_left(factor / norms, width - 1)
+        """The share of the last column's squares that its lags and the other columns leave."""
         self.by_lag = factor.reshape(-1, order + 1, width).transpose(1, 0, 2).reshape(order + 1, -1)
 
     def factor(self, u: Array) -> Array:

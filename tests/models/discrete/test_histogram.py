@@ -143,6 +143,16 @@ def test_rounding_does_not_make_a_comb_win(selector):
 
 
 @SELECTORS
+def test_ties_on_no_lattice_are_not_resolved_either(selector):
+    minutes, grid = data("datasets", "faithful").waiting, {"n_bins": [3, 6, 9, 12, 25, 50, 100]}
+    for values in (np.log(minutes), np.round(minutes / 2.54, 1)):
+        search = selector(BayesHistogram(), grid, random_state=0)
+        weights = search.fit(values).model_weights_
+        assert 6 <= search.best_params_["n_bins"] <= 12
+        assert_allclose(search.fit(-values.astype("float32")).model_weights_, weights, atol=1e-3)
+
+
+@SELECTORS
 def test_bins_finer_than_the_rounding_do_not_share_the_weight(selector):
     search = choose(selector, np.repeat([1, 2, 3, 4, 5], [80, 10, 60, 20, 130]), 20)
     assert search.best_params_ == {"n_bins": 5}
@@ -152,9 +162,9 @@ def test_bins_finer_than_the_rounding_do_not_share_the_weight(selector):
 @SELECTORS
 def test_ties_on_edges_are_free_of_sign_units_and_precision(selector):
     mag = data("datasets", "quakes").mag.to_numpy()[:300]
-    expected = choose(selector, mag, 16).model_weights_
+    expected = choose(selector, mag, 8).model_weights_
     for values in (-mag, mag.astype("float32"), (32 - 1.8 * mag).astype("float32")):
-        assert_allclose(choose(selector, values, 16).model_weights_, expected, atol=1e-4)
+        assert_allclose(choose(selector, values, 8).model_weights_, expected, atol=1e-4)
 
 
 @given(st.lists(st.integers(0, 30), min_size=2), st.integers(1, 40), st.sampled_from([-0.1, 7e5]))

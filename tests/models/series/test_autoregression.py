@@ -147,6 +147,13 @@ def test_selectors_forecast_by_the_winner_the_average_and_through_a_log():
     assert_allclose(search.forecast_interval(following), expected, rtol=1e-3)
 
 
+def test_a_recurrence_without_noise_is_forecast_but_not_scored():
+    model = BayesPolyRegressor(0, ar_order=2).fit(TIMES, np.sin(TIMES[:, 0] / 3))
+    assert model.forecast([[40]]) == pytest.approx(np.sin(40 / 3), abs=1e-4)
+    with pytest.raises(ValueError, match="almost without noise"):
+        model.criterion("wbic")
+
+
 MONTHS = pd.DataFrame({"month": pd.date_range("2001-01-01", periods=41, freq="MS")})
 IRREGULAR = pd.DataFrame({"day": np.datetime64("2001-01-01") + np.arange(40) ** 2})
 
