@@ -13,6 +13,7 @@ from skwbic.estimators.piecewise import BayesPiecewiseRegressor
 from skwbic.estimators.polynomial import BayesPolyRegressor
 from skwbic.estimators.reduced_rank import BayesReducedRankRegressor
 from skwbic.exceptions import CriterionWarning, UndefinedCriterionError
+from skwbic.inference.checks.findings import Finding
 from skwbic.inference.criteria.switch import SwitchResult, switch_distribution
 from skwbic.inference.criteria.table import Estimate
 from skwbic.selection.scoring import FullData, criterion_scorer
@@ -37,6 +38,7 @@ __all__ = [
     "BayesReducedRankRegressor",
     "CriterionWarning",
     "Estimate",
+    "Finding",
     "FullData",
     "SubsetSelector",
     "SwitchResult",

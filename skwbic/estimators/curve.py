@@ -1,14 +1,17 @@
 """`curve_fit` with model comparison."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
 from skwbic.estimators.base.black_box import BlackBoxEstimator
+from skwbic.estimators.base.coefficients import Coefficients
 from skwbic.estimators.base.lifecycle import all_or_nothing
 from skwbic.estimators.base.regression import BayesRegressor
+from skwbic.estimators.base.reporting import noise_remedies
 from skwbic.estimators.inputs.validation import read_features, read_table, read_target
 from skwbic.inference.rugged.engine import BlackBoxSampler
 from skwbic.models.user.curve import CurveModel
@@ -143,6 +146,24 @@ class BayesCurveRegressor(BayesRegressor, BlackBoxEstimator):
 
     def _by_name(self, values: Array) -> dict[str, Any]:
         return dict(zip(self._model.prior.names, values.tolist(), strict=False))
+
+    def _description(self) -> str:
+        model, name = self._model, getattr(self.func, "__name__", "<lambda>")
+        curve = "a curve" if name == "<lambda>" else f"the curve {name}"
+        return f"{curve} with {model.noise.description}{' of known size' * bool(model.variance)}"
+
+    def _remedies(self) -> dict[str, str]:
+        return noise_remedies(self.noise, self.df) | {
+            "shape": "Try another func, or a wider prior.",
+            "serial": "Try another func, or average runs of neighbouring rows.",
+            "spread": "Pass each row's error bar as sigma, or fit log y with the log of func.",
+            "tails right": "For a positive y, fit log y with the log of func.",
+        }
+
+    def _coefficients(self, features: Sequence[str]) -> Coefficients:
+        draws = self._analysis.of_posterior(self._model.one_copy)
+        others = {} if self._model.variance else {"noise_variance": float(np.median(draws[:, -1]))}
+        return Coefficients.of_table(self._model.prior.names, draws[:, :-1], others=others)
 
     def _mean(self, X: Array) -> Array:
         return self._model.mean(X, self._analysis.posterior)

@@ -11,6 +11,7 @@ from sklearn.base import clone
 
 from skwbic.estimators.base.black_box import BlackBoxEstimator
 from skwbic.estimators.base.lifecycle import all_or_nothing
+from skwbic.estimators.base.reporting import REMEDIES
 from skwbic.estimators.inputs.validation import (
     mean_over_rows,
     read_features,
@@ -135,6 +136,20 @@ class BayesCustomEstimator(BlackBoxEstimator, ABC):
     ) -> float:
         """Return the mean log posterior predictive density of the rows."""
         return mean_over_rows(self.score_samples(X, y), sample_weight)
+
+    def _description(self) -> str:
+        return f"the custom model {type(self).__name__}"
+
+    def _remedies(self) -> dict[str, str]:
+        changes = {
+            "dispersion": "a parameter for the spread",
+            "serial": "the previous row's value, as a column of X",
+            "shape": "a mean that can follow this",
+            "spread": "a spread that can follow this",
+            "tails": "another distribution",
+        }
+        names = [name for name in REMEDIES if name.split()[0] in changes]
+        return {name: f"Give log_likelihood {changes[name.split()[0]]}." for name in names}
 
     def _read_y(self, y: ArrayLike | None) -> Array | None:
         return None if y is None else read_target(self, y, multi_output=True)

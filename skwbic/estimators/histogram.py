@@ -1,5 +1,6 @@
 """The Bayesian histogram."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -8,8 +9,10 @@ from sklearn.base import DensityMixin
 
 from skwbic.estimators.base.estimator import BayesEstimator
 from skwbic.estimators.base.lifecycle import all_or_nothing, draw_seed
+from skwbic.estimators.base.reporting import outdone
 from skwbic.estimators.inputs.one_column import OneColumnMixin
 from skwbic.estimators.inputs.validation import mean_over_rows, read_table
+from skwbic.inference.checks.findings import Finding
 from skwbic.inference.exact import ExactSampler
 from skwbic.inference.run import Settings
 from skwbic.models.discrete.dirichlet import MAX_OUTCOMES
@@ -110,6 +113,20 @@ class BayesHistogram(OneColumnMixin, DensityMixin, BayesEstimator):
     @property
     def density_(self) -> Array:
         return self._model.density(np.arange(self._model.n_outcomes))
+
+    def _description(self) -> str:
+        edges = self._model.edges
+        return f"a histogram of {len(edges) - 1:,} bin(s) from {edges[0]:.6g} to {edges[-1]:.6g}"
+
+    def _test(self, features: Sequence[str]) -> list[Finding]:
+        rows, size = self._table_.counted(), min(3 * self.n_bins, MAX_OUTCOMES)
+        x = rows.X[:, 0]
+        finer = HistogramModel(x, rows.weights, size, self._ends(x), self.concentration)
+        return outdone("shape", self._model, finer, f"finer bins. Try n_bins={size}")
+
+    def _simulate(self, theta: Array, rows: Array, rng: np.random.Generator) -> Array:
+        below, edges = np.pad(theta.cumsum(axis=1), [(0, 0), (1, 0)]), self._model.edges
+        return np.array([np.interp(rng.random(len(rows)), each, edges) for each in below])
 
     def score_samples(self, X: ArrayLike) -> Array:
         """Return the log posterior predictive density of each row; -inf outside the range."""

@@ -1,5 +1,6 @@
 """Markov chains of symbols."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -8,9 +9,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skwbic.estimators.base.estimator import BayesEstimator
 from skwbic.estimators.base.lifecycle import all_or_nothing
+from skwbic.estimators.base.reporting import outdone
 from skwbic.estimators.inputs.one_column import OneColumnMixin
 from skwbic.estimators.inputs.symbols import Alphabet, as_symbols, join_sequences
 from skwbic.estimators.inputs.validation import read_table
+from skwbic.inference.checks.findings import Finding
 from skwbic.inference.exact import ExactSampler
 from skwbic.inference.run import Settings
 from skwbic.models.discrete.dirichlet import check_table_size
@@ -105,6 +108,24 @@ class BayesMarkovChain(OneColumnMixin, DensityMixin, BayesEstimator):
             self, X if hasattr(X, "columns") else column, reset=reset, skip_check_array=True
         )
         return column[:, 0]
+
+    def _description(self) -> str:
+        return f"a Markov chain of order {self.order} over {self.n_symbols_:,} symbols"
+
+    def _column_names(self) -> list[str]:
+        return list(vars(self).get("feature_names_in_", ["the sequence"]))
+
+    def _observed(self) -> Array:
+        return self._table_.X[:, 0]
+
+    def _test(self, features: Sequence[str]) -> list[Finding] | None:
+        model, symbols = self._model, Symbols(*self._table_.X.T.astype(np.int64))
+        options = self.n_symbols_, self.concentration
+        try:
+            longer = MarkovModel(symbols, model.order + 1, *options, is_padded=model.is_padded)
+        except ValueError:  # past the limit on its size
+            return None
+        return outdone("serial", model, longer, f"a longer memory. Try order={longer.order}")
 
     def _symbols(self, X: Any) -> Symbols:
         check_is_fitted(self)

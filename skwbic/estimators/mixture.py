@@ -1,21 +1,28 @@
 """A mixture of normal distributions whose number of components can be judged."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import logsumexp, softmax
+from scipy.special import logsumexp, ndtr, softmax
 from sklearn.base import DensityMixin
 
 from skwbic import priors
+from skwbic.estimators.base.coefficients import MAX_SHOWN
 from skwbic.estimators.base.estimator import BayesEstimator
 from skwbic.estimators.base.lifecycle import all_or_nothing, draw_seed
+from skwbic.estimators.base.report import Block, rounded
 from skwbic.estimators.inputs.validation import mean_over_rows, read_features, read_table
+from skwbic.inference.checks.residuals import QuantileResiduals, normal_scores
 from skwbic.models.mixture.engine import MixtureSampler
 from skwbic.models.mixture.likelihood import COVARIANCE_TYPES
 from skwbic.models.mixture.model import NormalMixture
 from skwbic.numerics.arrays import Array
 from skwbic.numerics.checks import one_of, whole
+from skwbic.numerics.rounding import rounding_step
+
+COMPONENTS_SHOWN = 5
 
 
 class BayesNormalMixture(DensityMixin, BayesEstimator):
@@ -209,3 +216,62 @@ class BayesNormalMixture(DensityMixin, BayesEstimator):
     def _log_joint(self, X: ArrayLike) -> Array:
         X, frame = self._read_new(X), self._model.frame
         return self._model.predictive.log_joint(frame.enter(X)) + frame.log_jacobian
+
+    def _description(self) -> str:
+        if self.n_components == 1:
+            return "one normal distribution"
+        return f"a mixture of {self.n_components} normals with {self.covariance_type} covariances"
+
+    def _remedies(self) -> dict[str, str]:
+        more = f"Try n_components={self.n_components + 1}, or the logarithm of a skewed column."
+        return dict.fromkeys(["tails", "tails left", "tails right", "tails light"], more)
+
+    def _estimates(self, features: Sequence[str]) -> list[Block]:
+        means, widths = self.means_, self._deviations()
+        table = {"component": ["weight", *features[:MAX_SHOWN]]}
+        for k in np.sort(np.argsort(-self.weights_, kind="stable")[:COMPONENTS_SHOWN]):
+            pairs = zip(means[k, :MAX_SHOWN], widths[k], strict=False)
+            cells = [f"{rounded(mean, width)} ({rounded(width, width)})" for mean, width in pairs]
+            table[str(k)] = [f"{self.weights_[k]:.3f}", *cells]
+        is_cut = len(means) > COMPONENTS_SHOWN or len(features) > MAX_SHOWN
+        return [
+            table,
+            "Each cell is a mean (standard deviation)." + " See means_ for the rest." * is_cut,
+        ]
+
+    def _matrices(self, covariances: Array) -> Array:
+        """Return a batch of covariances of any type as a matrix for each component."""
+        size, width = self.n_components, self.n_features_in_
+        if self.covariance_type in ("diag", "spherical"):
+            return covariances.reshape(len(covariances), size, -1, 1) * np.eye(width)
+        matrices = covariances.reshape(len(covariances), -1, width, width)
+        return np.broadcast_to(matrices, (len(covariances), size, width, width))
+
+    def _deviations(self) -> Array:
+        """Return each component's standard deviation in each column."""
+        covariances, shape = self.covariances_, self.means_.shape
+        if self.covariance_type in ("full", "tied"):
+            return np.broadcast_to(np.sqrt(np.diagonal(covariances, axis1=-2, axis2=-1)), shape)
+        return np.broadcast_to(np.sqrt(covariances).reshape(shape[0], -1), shape)
+
+    def _residuals(self) -> list[QuantileResiduals]:
+        rows, found = self._table_.counted(), []
+        for k, (x, means, widths) in enumerate(
+            zip(rows.X.T, self.means_.T, self._deviations().T, strict=True)
+        ):
+            if np.ptp(x):
+                ends = x + rounding_step(x, rows.weights) * np.array([[-0.5], [0.5]])
+                scores = normal_scores(*ndtr((ends[..., None] - means) / widths) @ self.weights_)
+                found.append(QuantileResiduals(*scores, None, np.ones((len(x), 0)), part=k))
+        return found
+
+    def _simulate(self, theta: Array, rows: Array, rng: np.random.Generator) -> Array:
+        draws, each = self._model.parameters(theta), np.arange(len(theta))[:, None]
+        values, axes = np.linalg.eigh(self._matrices(draws["covariances"]))
+        roots = axes * np.sqrt(values.clip(0))[..., None, :]
+        labels = (
+            rng.random((len(theta), len(rows), 1)) > draws["weights"].cumsum(axis=1)[:, None, :-1]
+        )
+        labels = labels.sum(axis=2)
+        noise = rng.standard_normal((*labels.shape, self.n_features_in_, 1))
+        return draws["means"][each, labels] + (roots[each, labels] @ noise)[..., 0]

@@ -1,22 +1,29 @@
 """Regression on one column, in stretches between changes whose places are unknown."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from skwbic.estimators.base.coefficients import Coefficients
 from skwbic.estimators.base.lifecycle import all_or_nothing
 from skwbic.estimators.base.regression import BayesRegressor
+from skwbic.estimators.base.reporting import REMEDIES, CoefficientsMixin, polynomial_of
 from skwbic.estimators.inputs.one_column import OneColumnMixin
 from skwbic.estimators.inputs.validation import Table, read_table, read_target
+from skwbic.inference.checks.residuals import QuantileResiduals
 from skwbic.inference.exact import ExactSampler
+from skwbic.models.glm.families import read_family
+from skwbic.models.glm.residuals import family_residuals
 from skwbic.models.series.piecewise_counts import CountPiecewise, CountStretches
 from skwbic.models.series.piecewise_normal import NormalPiecewise, NormalStretches
 from skwbic.models.series.stretches import Stretches
 from skwbic.numerics.arrays import Array
 from skwbic.numerics.checks import one_of, whole
+from skwbic.numerics.noise import Noise
 from skwbic.numerics.predictive import Predictive
+from skwbic.numerics.strata import Empirical
 
 FAMILIES: dict[str, tuple[Any, Any]] = {
     "normal": (NormalStretches, NormalPiecewise),
@@ -24,7 +31,7 @@ FAMILIES: dict[str, tuple[Any, Any]] = {
 }
 
 
-class BayesPiecewiseRegressor(OneColumnMixin, BayesRegressor):
+class BayesPiecewiseRegressor(OneColumnMixin, BayesRegressor, CoefficientsMixin):
     """A level, a polynomial or a rate of events that changes at unknown places.
 
     Criteria and predictions are summed over all the places by recursion, so a selector can choose
@@ -164,3 +171,47 @@ class BayesPiecewiseRegressor(OneColumnMixin, BayesRegressor):
 
     def _predictive(self, X: Array, scales: Array | None) -> Predictive:
         return self._model.predictive(self._analysis.posterior, X[:, 0], scales)
+
+    def _description(self) -> str:
+        noise = "Poisson counts" if self.family == "poisson" else "normal noise"
+        return f"{polynomial_of(self.degree, 1)} with {self.n_changes} change(s) and {noise}"
+
+    def _remedies(self) -> dict[str, str]:
+        transform = "Transform y, for example by its square root, and use the normal family."
+        more = f"Try n_changes={self.n_changes + 1}, or a higher degree."
+        return {name: transform for name in REMEDIES if name != "leverage"} | {
+            "shape": more,
+            "serial": "Changes may be false: compare with BayesPolyRegressor(ar_order=1).",
+        }
+
+    def _is_quick_to_check(self) -> bool:
+        return self._is_quick()
+
+    def _coefficients(self, features: Sequence[str]) -> Coefficients:
+        draws = self._model.parameters(self._analysis.posterior)
+        changes, stretches = draws.pop("changes"), range(1, self.n_changes + 2)
+        powers = [features[0] + f"^{k}" * (k > 1) for k in range(1, self.degree + 1)]
+        found = Coefficients.of_linear(draws, powers, [f"stretch {k}" for k in stretches])
+        table = np.hstack([cast(Empirical, found.distribution).draws, changes])
+        terms = found.terms + [f"change {k}" for k in stretches[:-1]]
+        return Coefficients.of_table(terms, table, others=found.others)
+
+    def _residuals(self) -> list[QuantileResiduals]:
+        model, (x, y, weights) = self._model, self._model.series.rows
+        stretch = np.searchsorted(
+            model.series.best(model.n_changes)[1], model.series.units, "right"
+        )
+        powers = np.vander((x - x.mean()) / (np.ptp(x) or 1.0), self.degree + 1)
+        design = np.hstack([powers * (stretch == k)[:, None] for k in range(model.n_changes + 1)])
+        fitted, ones = model.mean(x), np.ones(len(x))
+        if self.family == "poisson":
+            family, eta = read_family("poisson", y, weights, {}), np.log(fitted)[None, None]
+            return family_residuals(family, eta, np.empty((1, 0)), y, ones, design)
+        scale = np.sqrt(weights @ np.square(y - fitted) / max(model.n - design.shape[1], 1))
+        return QuantileResiduals.of_noise(Noise(), y, fitted, scale * ones, design, is_known=False)
+
+    def _simulate(self, theta: Array, rows: Array, rng: np.random.Generator) -> Array:
+        means = self._model.curves(theta, self._model.series.rows[0][rows])
+        if self.family == "poisson":
+            return rng.poisson(means)
+        return Noise().add_to(means, np.sqrt(theta[:, -1:]), rng)

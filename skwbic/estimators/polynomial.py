@@ -7,8 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from skwbic import priors
+from skwbic.estimators.base.coefficients import Coefficients
 from skwbic.estimators.base.forecasting import Forecaster
 from skwbic.estimators.base.lifecycle import all_or_nothing
+from skwbic.estimators.base.reporting import CoefficientsMixin, noise_remedies, polynomial_of
 from skwbic.estimators.inputs.validation import (
     Table,
     feature_names,
@@ -38,7 +40,7 @@ OTHER_PRIORS = (
 )
 
 
-class BayesPolyRegressor(Forecaster):
+class BayesPolyRegressor(Forecaster, CoefficientsMixin):
     """Bayesian polynomial regression on any number of columns.
 
     Parameters
@@ -244,6 +246,37 @@ class BayesPolyRegressor(Forecaster):
     @property
     def term_names_(self) -> list[str]:
         return self._model.basis.names(feature_names(self))
+
+    def _description(self) -> str:
+        known = " of known size" * (self.noise_variance is not None)
+        noise = read_noise(self.noise, self.df).description
+        if self.ar_order:
+            noise = f"autoregressive errors of order {self.ar_order}"
+        return f"{polynomial_of(self.degree, self.n_features_in_)} with {noise}{known}"
+
+    def _remedies(self) -> dict[str, str]:
+        return noise_remedies(self.noise, self.df) | {
+            "shape": f"Try degree={self.degree + 1}, or BayesAdditiveRegressor.",
+            "serial": f"If they are in order of time, try ar_order={self.ar_order + 1}; if they "
+            "come in groups, give BayesAdditiveRegressor a term (1 | group).",
+        }
+
+    def _is_quick(self) -> bool:
+        return not isinstance(self._model, RobustLinearModel) or super()._is_quick()
+
+    def _coefficients(self, features: Sequence[str]) -> Coefficients:
+        model, terms = self._model, self._model.basis.names(features)
+        if not isinstance(model, LinearModel):
+            draws = model.parameters(self._analysis.posterior)
+            if self.noise_variance is not None:
+                del draws["noise_variance"]
+            means = {"intercept": self.intercept_, "coef": self.coef_}
+            return Coefficients.of_linear(draws, terms, means=means)
+        kept, (found, variance) = slice(int(not model.basis.intercept), None), model.coefficients()
+        found = found._replace(location=found.location[:, kept], scale=found.scale[:, kept])
+        others = {} if model.noise_variance else {"noise_variance": variance}
+        mean = np.r_[self.intercept_, self.coef_][kept]
+        return Coefficients(["intercept", *terms][kept], mean, found.variance(), found, "", others)
 
     def _mean(self, X: Array) -> Array:
         linear, coordinates = self._mean_curve()

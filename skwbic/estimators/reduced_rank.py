@@ -1,6 +1,6 @@
 """Regression of several outputs through a coefficient matrix of low rank."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -8,9 +8,11 @@ from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin
 
 from skwbic import priors
+from skwbic.estimators.base.coefficients import Coefficients
 from skwbic.estimators.base.estimator import BayesEstimator
 from skwbic.estimators.base.lifecycle import all_or_nothing
 from skwbic.estimators.base.regression import ROWS_AT_ONCE, NumericTargetMixin, intervals
+from skwbic.estimators.base.reporting import CoefficientsMixin, noise_remedies
 from skwbic.estimators.inputs.validation import read_features, read_table, read_target
 from skwbic.models.reduced_rank.engine import ReducedRankSampler
 from skwbic.models.reduced_rank.model import ReducedRankModel
@@ -18,8 +20,12 @@ from skwbic.numerics.arrays import Array
 from skwbic.numerics.checks import one_of, positive, whole
 from skwbic.numerics.predictive import Predictive
 
+QUICK_COEFFICIENTS = 200
 
-class BayesReducedRankRegressor(MultiOutputMixin, NumericTargetMixin, BayesEstimator):
+
+class BayesReducedRankRegressor(
+    MultiOutputMixin, NumericTargetMixin, BayesEstimator, CoefficientsMixin
+):
     """Bayesian reduced-rank regression: Y = intercept + X A B + normal noise.
 
     A has `rank` columns and B has `rank` rows, so all outputs depend on X through a few
@@ -218,6 +224,26 @@ class BayesReducedRankRegressor(MultiOutputMixin, NumericTargetMixin, BayesEstim
         step = max(1, ROWS_AT_ONCE // self._model_.Y.shape[1])
         for part in np.split(X, range(step, len(X), step)):
             yield self._model_.predictive(self._analysis.posterior, part, noisy=noisy)
+
+    def _description(self) -> str:
+        return f"a linear function of rank {self.rank} with normal noise"
+
+    def _remedies(self) -> dict[str, str]:
+        transform = "Transform that output, for example by its logarithm."
+        return noise_remedies("normal", np.inf) | {
+            **dict.fromkeys(["spread", "tails", "tails left", "tails right"], transform),
+            "shape": f"Try rank={self.rank + 1}, or a SplineTransformer before the model.",
+            "serial": "Add the previous row's outputs as columns of X.",
+        }
+
+    def _is_quick(self) -> bool:
+        # The draws need only the sufficient statistics, however many the rows.
+        return self._model_.n_parameters <= QUICK_COEFFICIENTS or self._analysis.has_draws
+
+    def _coefficients(self, features: Sequence[str]) -> Coefficients:
+        draws = self._model_.parameters(self._analysis.posterior)
+        means = {"intercept": self.intercept_, "coef": self.coef_}
+        return Coefficients.of_linear(draws, features, self._targets_, means=means)
 
     def _coef(self) -> Array:
         return self._analysis.of_posterior(self._model_.mean_coef).copy()

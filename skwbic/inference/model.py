@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, Protocol, runtime_checkable
 import numpy as np
 
 from skwbic.exceptions import UndefinedCriterionError
+from skwbic.inference.checks.residuals import QuantileResiduals
 from skwbic.numerics.arrays import Array
 
 # The improper factors that several models share. Marginal likelihoods compare where they match.
@@ -145,6 +146,14 @@ class Model:
     def parameters(self, theta: Array) -> dict[str, Array]:
         """Name the draws `theta`, in the units of the data, for `sample_posterior`."""
         raise UndefinedCriterionError("This model gives no draws of its parameters.")
+
+    def residuals(self) -> list[QuantileResiduals]:
+        """Return those of each response at the best fit, without sampling; none if it has none."""
+        return []
+
+    def simulate(self, theta: Array, rows: Array, rng: np.random.Generator) -> Array | None:
+        """Return a new y for each draw and each of the indices `rows`, if the model can."""
+        return None
 
 
 class SampledModel(Model):

@@ -58,6 +58,17 @@ class Noise(NamedTuple):
         """Return the log density of each residual, where `scale` is s x sigma."""
         return self.log_constant - np.log(scale) - self.loss(residuals / scale)
 
+    @property
+    def description(self) -> str:
+        """Its name, for a summary."""
+        return "normal noise" if self.is_normal else f"Student-t noise (df = {self.df:g})"
+
+    def add_to(self, fitted: Array, scale: Array, rng: np.random.Generator) -> Array:
+        """Return `fitted` plus noise of this `scale`."""
+        if self.is_normal:
+            return rng.normal(fitted, scale)
+        return fitted + scale * rng.standard_t(self.df, fitted.shape)
+
     def ties(self, y: Array, weights: Array, *, at_zero: bool = False) -> str | None:
         """Say why s² has no estimate, if a constant (0, if `at_zero`) fits enough of y exactly."""
         values, index = np.unique(y, return_inverse=True)

@@ -86,6 +86,13 @@ class Average(NamedTuple):
         return bounds[:, 0].min(axis=0), bounds[:, 1].max(axis=0)
 
 
+def central_intervals(predictive: Quantiles, coverage: float) -> Array:
+    """Return each row's central interval, in shape (rows, 2)."""
+    if not 0 < coverage < 1:
+        raise ValueError(f"coverage must lie between 0 and 1, as 0.95 does; got {coverage!r}.")
+    return np.column_stack([quantile(predictive, (1 + side * coverage) / 2) for side in (-1, 1)])
+
+
 def quantile(predictive: Quantiles, probability: float) -> Array:
     """Return each row's least value whose cdf reaches `probability`."""
     low, high = (np.array(bound, dtype=float) for bound in predictive.bracket(probability))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from copy import deepcopy
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -16,10 +17,13 @@ from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from skwbic.estimators.base.coefficients import Coefficients
 from skwbic.estimators.base.fitted import Fitted
 from skwbic.estimators.base.lifecycle import LazyAttributesMixin, draw_seed
 from skwbic.estimators.base.regression import r_squared
+from skwbic.estimators.base.report import Block
 from skwbic.estimators.inputs.validation import ROW_DATA, mean_over_rows
+from skwbic.inference.checks.findings import Finding
 from skwbic.numerics.arrays import Array
 from skwbic.numerics.checks import log_model_prior
 from skwbic.selection.candidates.averaging import Committee, call
@@ -33,7 +37,8 @@ from skwbic.selection.candidates.grid import (
     templates,
 )
 from skwbic.selection.candidates.routing import given, router
-from skwbic.selection.candidates.wrappers import final_step, with_final
+from skwbic.selection.candidates.wrappers import final_names, final_step, with_final
+from skwbic.selection.estimates import average_coefficients, inside, transforms_of_y
 from skwbic.selection.parallel import Workers
 from skwbic.selection.report import Report, edge_notes
 from skwbic.selection.results import ranks, results_table, winner
@@ -76,6 +81,56 @@ class BaseSelector(LazyAttributesMixin, MetaEstimatorMixin, BaseEstimator):
         """Return the table of candidates as text, with anything that qualifies the choice."""
         check_is_fitted(self)
         return self._report().text()
+
+    @available_if(_winner_has("coef_table"))
+    def coef_table(self, coverage: float = 0.95, exponentiate: bool = False) -> dict[str, Any]:
+        """Return the winner's coefficients or, with `average=True`, the candidates' average.
+
+        Parameters
+        ----------
+        coverage : float, default=0.95
+        exponentiate : bool, default=False
+            Give odds or rate ratios: the exponential of the mean and of the limits, and no "std".
+
+        Returns
+        -------
+        dict
+            The columns "term", "mean", "std", "lower" and "upper". In an average a term is 0 in
+            the candidates that lack it, and "inclusion_probability" is the weight of the others.
+        """
+        check_is_fitted(self)
+        return self._coefficients(average=bool(self.average)).table(coverage, exponentiate)
+
+    @available_if(_winner_has("check"))
+    def check(self) -> list[Finding]:
+        """Return the ways in which the winner fails to describe the data, as its `check` does."""
+        check_is_fitted(self)
+        winner = self._winner()
+        return winner.findings() if winner else []
+
+    def _winner(self) -> Fitted | None:
+        """Return the winner with the user's names; None if it is one of scikit-learn's own."""
+        return inside(self.best_estimator_)
+
+    def _coefficients(self, *, average: bool) -> Coefficients:
+        if average:
+            return average_coefficients(*self._committee())
+        winner = self._winner()
+        found = winner.coefficients() if winner else None
+        assert found
+        return found
+
+    def _about(self) -> str:
+        """Say what the winner models, and how."""
+        winner, targets = self._winner(), self._targets_
+        for name in transforms_of_y(self.best_estimator_):
+            targets = [f"{name}({target})" for target in targets]
+        return winner.about(targets) if winner else ""
+
+    def _closing(self) -> list[Block]:
+        """Return the winner's estimates and findings, or a pointer to those that take long."""
+        winner, source = self._winner(), partial(self._coefficients, average=False)
+        return [*winner.estimates(source), *winner.verdict()] if winner else []
 
     @property
     def _repr_html_(self) -> Callable[[], str]:
@@ -293,6 +348,16 @@ class GridSelector(BaseSelector):
         self.best_index_, self.best_params_ = int(best), params[best]
         self.best_score_ = float(columns["score"][best])
         self.best_estimator_ = self.estimators_[best]
+
+
+def winner_of(estimator: Any) -> Fitted | None:
+    """Return the model of a fitted estimator, or a selector's winner, inside any wrappers."""
+    final = final_step(estimator)
+    check_is_fitted(final)
+    if not isinstance(final, BaseSelector):
+        return inside(estimator)
+    winner = final._winner()
+    return winner and winner.named(final_names(estimator))
 
 
 def committee_of(estimator: Any) -> Committee:

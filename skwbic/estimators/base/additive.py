@@ -1,6 +1,6 @@
 """What the additive estimators share: from a formula, or none, to a model."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +9,8 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skwbic import priors
-from skwbic.estimators.base.generalised import GeneralisedLinearEstimator
+from skwbic.estimators.base.coefficients import Coefficients
+from skwbic.estimators.base.generalised import GeneralisedLinearEstimator, family_remedies
 from skwbic.estimators.base.regression import (
     ROWS_AT_ONCE,
 )
@@ -20,6 +21,7 @@ from skwbic.estimators.inputs.validation import (
     read_row_data,
 )
 from skwbic.estimators.polynomial import BayesPolyRegressor
+from skwbic.inference.criteria.analysis import POSTERIOR_DRAWS
 from skwbic.inference.model import JEFFREYS_NOISE, Model
 from skwbic.inference.sampler import Sampler
 from skwbic.inference.smooth.engine import LaplaceSampler
@@ -190,6 +192,46 @@ class AdditiveEstimator(GeneralisedLinearEstimator):
 
     def _mean(self, X: Array) -> Array:
         return self._predict(X, self._datum(len(X), {}))
+
+    def _description(self) -> str:
+        return f"{self._regression()} on {self.formula_}"
+
+    def _remedies(self) -> dict[str, str]:
+        return family_remedies(self._family_name_, self._family_.kind) | {
+            "shape": "Give the formula a term for that: s(a) for a column a.",
+            "shape pair": "Give the formula a term for that: a:b or s(a, b) for columns a and b.",
+            "serial": "If they come in groups, add (1 | group); if in order of time, s(time).",
+        }
+
+    def _column_names(self) -> list[str]:
+        return self._schema_.names
+
+    def _checked_columns(self, features: Sequence[str]) -> tuple[Array, Sequence[str]]:
+        X = self._table_.counted().X
+        is_known = ~np.isnan(X)
+        middle = np.nansum(X, axis=0) / np.maximum(is_known.sum(axis=0), 1)
+        return np.where(is_known, X, middle), features
+
+    def _is_quick(self) -> bool:
+        if self._polynomial_:
+            return self._polynomial_._is_quick()
+        return self._is_penalised_ or super()._is_quick()
+
+    def _is_quick_to_check(self) -> bool:
+        return self._is_penalised_ or super()._is_quick_to_check()
+
+    def _coefficients(self, features: Sequence[str]) -> Coefficients:
+        if self._polynomial_:
+            return self._polynomial_._coefficients(self.term_names_)
+        if not self._is_penalised_:
+            return super()._coefficients(self.term_names_)
+        draws = self._analysis.kept(
+            "normal", lambda: self._model.parameters(self._model.normal_draws(POSTERIOR_DRAWS))
+        )
+        # Correlated effects have a deviation for the intercept, and one for each slope.
+        vectors = [name for name in draws if name.startswith("sd(") and draws[name].ndim > 1]
+        draws = draws | {f"{x}[{i}]": each for x in vectors for i, each in enumerate(draws[x].T)}
+        return Coefficients.of_linear(draws, self.term_names_, self._parts(), link=self._link)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

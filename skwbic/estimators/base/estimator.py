@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skwbic.estimators.base.export import N_CHAINS, as_tree, check_draws, check_size
 from skwbic.estimators.base.lifecycle import LazyAttributesMixin, draw_seed
+from skwbic.estimators.base.reporting import ReportsMixin
 from skwbic.estimators.inputs.columns import Schema
 from skwbic.estimators.inputs.validation import Table, read_features
 from skwbic.exceptions import UndefinedCriterionError
@@ -19,6 +20,7 @@ from skwbic.inference.run import Settings
 from skwbic.inference.sampler import Sampler
 from skwbic.numerics.arrays import Array
 from skwbic.numerics.checks import positive, whole
+from skwbic.numerics.rows import blocks
 from skwbic.priors import Prior
 
 MIN_WALKERS = 8
@@ -28,7 +30,7 @@ def _criterion_property(name: str, doc: str) -> property:
     return property(lambda self: self.criterion(name).value, doc=doc)
 
 
-class BayesEstimator(LazyAttributesMixin, BaseEstimator):
+class BayesEstimator(LazyAttributesMixin, ReportsMixin, BaseEstimator):
     """The base of skwbic's estimators. A subclass's `fit` ends in `self._keep(...)`."""
 
     _schema_: Schema
@@ -98,7 +100,7 @@ class BayesEstimator(LazyAttributesMixin, BaseEstimator):
         return self._model.parameters(self._analysis.draw(size, positive(beta, "beta"), rng))
 
     def to_arviz(self, n_draws: int = 4000, *, random_state: Any = None) -> Any:
-        """Return posterior draws and pointwise log-likelihoods for ArviZ. Needs `skwbic[arviz]`.
+        """Return posterior draws, the data and predictions of it for ArviZ. Needs `skwbic[arviz]`.
 
         The draws are nearly independent, and ArviZ's 4 chains come from separate walkers.
         A row of weight 2 appears twice.
@@ -113,14 +115,23 @@ class BayesEstimator(LazyAttributesMixin, BaseEstimator):
         Returns
         -------
         xarray.DataTree, or arviz.InferenceData before ArviZ 1
-            With the groups "posterior" and "log_likelihood".
+            With the groups "posterior", "log_likelihood", "observed_data" and, unless the model
+            is a custom one or of a sequence, "posterior_predictive". Classes are numbered.
         """
         check_size(self._model, check_draws(n_draws, self._model.n_parameters))
-        dealt = self._analysis.draw(
-            -(-n_draws // N_CHAINS) * N_CHAINS, 1.0, self._rng(random_state)
-        )
+        rng, model = self._rng(random_state), self._model
+        dealt = self._analysis.draw(-(-n_draws // N_CHAINS) * N_CHAINS, 1.0, rng)
         theta = np.concatenate([dealt[chain::N_CHAINS] for chain in range(N_CHAINS)])
-        return as_tree(self._model, theta, getattr(self, "term_names_", None))
+        rows = np.repeat(np.arange(len(model.weights)), model.weights.astype(int))
+        parts = (self._simulate(theta, rows[some], rng) for some in blocks(len(rows), n_draws))
+        simulated = [part for part in parts if part is not None]
+        return as_tree(
+            model,
+            theta,
+            getattr(self, "term_names_", None),
+            self._observed()[rows],
+            np.concatenate(simulated, axis=1) if simulated else None,
+        )
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. `prior__scale` and the like apply to the default prior if it is None."""
@@ -159,6 +170,11 @@ class BayesEstimator(LazyAttributesMixin, BaseEstimator):
     def _training_target(self) -> Array | None:
         """Return the y of the fit, in a form that `fit` accepts."""
         return self._table_.y
+
+    def _observed(self) -> Array:
+        """Return what was modelled of each counted row, as `_simulate` gives it."""
+        rows = self._table_.counted()
+        return rows.y if rows.y is not None else rows.X[:, 0] if rows.X.shape[1] == 1 else rows.X
 
     def _keep(self, table: Table, model: Model, sampler: Sampler) -> Self:
         """Finish a fit."""

@@ -36,8 +36,10 @@ def check_size(model: Model, n_draws: int) -> None:
         )
 
 
-def as_tree(model: Model, theta: Array, terms: list[str] | None) -> Any:
-    """Return the draws and each observation's log-likelihood, in ArviZ's own container.
+def as_tree(
+    model: Model, theta: Array, terms: list[str] | None, observed: Array, simulated: Array | None
+) -> Any:
+    """Return the draws, the data and each observation's log-likelihood, in ArviZ's own container.
 
     `theta` holds `N_CHAINS` runs of equal length, one after another.
     """
@@ -68,6 +70,11 @@ def as_tree(model: Model, theta: Array, terms: list[str] | None) -> Any:
     by_observation = np.repeat(by_row, model.weights.astype(int), axis=1)
     log_likelihood = group({"y": by_observation}, {"y": ["observation"]})
     groups = {"posterior": posterior, "log_likelihood": log_likelihood}
+    dims = ["observation", "column"][: observed.ndim]
+    groups["observed_data"] = xarray.Dataset({"y": (dims, observed)})
+    if simulated is not None:
+        simulated = simulated.reshape(len(theta), *observed.shape).astype(observed.dtype)
+        groups["posterior_predictive"] = group({"y": simulated}, {"y": dims})
     if arviz.__version__.startswith("0."):  # the last series for Python 3.11
         return arviz.InferenceData(**groups)
     return xarray.DataTree.from_dict(groups)

@@ -1,10 +1,16 @@
 """All that selectors, scorers and plots may know of an estimator beyond its public face."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import Any, Protocol, runtime_checkable
 
+from skwbic.estimators.base.coefficients import Coefficients
 from skwbic.estimators.base.estimator import BayesEstimator
-from skwbic.estimators.inputs.columns import Schema
+from skwbic.estimators.base.report import Block
+from skwbic.estimators.base.reporting import CoefficientsMixin
+from skwbic.estimators.inputs.columns import Schema, target_names
+from skwbic.inference.checks.findings import Finding
+from skwbic.inference.checks.residuals import QuantileResiduals
 from skwbic.numerics.arrays import Array
 from skwbic.numerics.predictive import Predictive
 
@@ -21,6 +27,46 @@ class Fitted:
     def of(cls, estimator: Any) -> "Fitted | None":
         """Return None for an estimator that is not skwbic's."""
         return cls(estimator) if isinstance(estimator, BayesEstimator) else None
+
+    def named(self, features: Sequence[str] | None) -> "Fitted":
+        """Name the columns in reports so, if there are as many."""
+        if features is not None and len(features) == len(self.features):
+            self.features = list(features)
+        return self
+
+    @cached_property
+    def features(self) -> list[str]:
+        """The names of the columns of `table.X`."""
+        return self._estimator._column_names()
+
+    def about(self, targets: Sequence[str] | None = None) -> str:
+        """Say in a sentence what was modelled, and how."""
+        return self._estimator._about(targets or self._estimator._targets_)
+
+    def coefficients(self) -> Coefficients | None:
+        """Return their posterior, if there are any."""
+        has_any = isinstance(self._estimator, CoefficientsMixin)
+        return self._estimator._coefficients(self.features) if has_any else None
+
+    def findings(self) -> list[Finding]:
+        """Return those of `check`."""
+        return self._estimator._findings(self.features) or []
+
+    def estimates(self, source: Callable[[], Coefficients]) -> list[Block]:
+        """Return a summary's estimates, with any coefficients from `source`."""
+        if isinstance(self._estimator, CoefficientsMixin):
+            return self._estimator._shown(source)
+        return self._estimator._estimates(self.features)
+
+    def verdict(self) -> list[Block]:
+        """Return a summary's findings, or a pointer to them if they would take long."""
+        return self._estimator._verdict(self.features)
+
+    def residuals(self) -> dict[Any, QuantileResiduals]:
+        """Return the quantile residuals by class, output or column; by None if there is one."""
+        parts = self.features if self.table.y is None else self._estimator._parts()
+        found = self._estimator._residuals()
+        return {None if each.part is None else parts[each.part]: each for each in found}
 
     def target(self) -> Array | None:
         """Return the y of the fit, in a form that `fit` accepts."""
@@ -67,3 +113,5 @@ def can_fit_together(estimators: Sequence[Any]) -> bool:
 def fit_together(estimators: Sequence[SharesFits], X: Any, y: Any, **params: Any) -> None:
     """Fit fresh estimators to the same data, at less cost than one by one."""
     estimators[0]._fit_all(estimators, X, y, **params)
+    for estimator in estimators:
+        vars(estimator)["_targets_"] = target_names(y)

@@ -8,6 +8,8 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
+from skwbic.estimators.inputs.columns import target_names
+
 Fit = TypeVar("Fit", bound=Callable[..., Any])
 
 
@@ -19,14 +21,17 @@ def _forget(estimator: BaseEstimator) -> None:
 def all_or_nothing(fit: Fit) -> Fit:
     """Make `fit` start afresh, and leave the estimator unfitted if it fails or is interrupted.
 
-    Fitted state is whatever ends in an underscore, private names included.
+    Fitted state is whatever ends in an underscore, private names included. The names of y are
+    part of it.
     """
 
     @wraps(fit)
     def wrapper(self: BaseEstimator, *args: Any, **kwargs: Any) -> Any:
         _forget(self)
         try:
-            return fit(self, *args, **kwargs)
+            fitted = fit(self, *args, **kwargs)
+            self._targets_ = target_names(args[1] if len(args) > 1 else kwargs.get("y"))
+            return fitted
         except BaseException:
             _forget(self)
             raise

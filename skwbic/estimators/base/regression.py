@@ -12,7 +12,7 @@ from skwbic.estimators.base.estimator import BayesEstimator
 from skwbic.estimators.inputs.validation import read_per_row, read_target
 from skwbic.numerics.arrays import Array
 from skwbic.numerics.checks import one_of
-from skwbic.numerics.predictive import Predictive, Quantiles, quantile
+from skwbic.numerics.predictive import Predictive, Quantiles, central_intervals
 
 ROWS_AT_ONCE = 512
 """Rows in one predictive distribution, which may hold a number for each draw and row."""
@@ -26,10 +26,7 @@ def mean_and_std(predictives: Iterator[Predictive]) -> tuple[Array, Array]:
 
 def intervals(predictives: Iterator[Quantiles], coverage: float) -> Array:
     """Join the central intervals of blocks of rows, in shape (rows, 2)."""
-    if not 0 < coverage < 1:
-        raise ValueError(f"coverage must lie between 0 and 1, as 0.95 does; got {coverage!r}.")
-    tails = (1 - coverage) / 2, (1 + coverage) / 2
-    return np.hstack([[quantile(block, tail) for tail in tails] for block in predictives]).T
+    return np.vstack([central_intervals(block, coverage) for block in predictives])
 
 
 def r_squared(estimator: Any, y: Any, predicted: Any, sample_weight: ArrayLike | None) -> float:

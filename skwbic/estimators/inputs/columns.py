@@ -69,6 +69,16 @@ def as_frame(X: Any) -> Any:
         raise ValueError("X has columns of the same name. Give each column its own.") from None
 
 
+def target_names(y: Any) -> list[str]:
+    """Return the name of each column of a y that `fit` has accepted."""
+    if is_frame(y):
+        return [str(name) for name in y.columns]
+    if is_series(y):
+        return [str(y.name or "y")]
+    width = np.asarray(y).shape[1:] or (1,)
+    return [f"y{i}" for i in range(width[0])] if width[0] > 1 else ["y"]
+
+
 def as_array(values: Any, name: str, **options: Any) -> Array:
     """Return what is no frame as a new array of floats, with times in days and NaN if masked."""
     if isinstance(values, np.ndarray) and values.dtype.kind in "mM":

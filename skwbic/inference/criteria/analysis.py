@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -20,6 +21,7 @@ from skwbic.numerics.threads import one_blas_thread
 
 POSTERIOR_DRAWS = 2000
 """The draws behind predictions that have no closed form."""
+T = TypeVar("T")
 
 
 class Analysis:
@@ -30,7 +32,7 @@ class Analysis:
         self.sampler = sampler
         self._measured: dict[str, Measurement] = {}
         self._pointwise: dict[str, Pointwise] = {}
-        self._summaries: dict[str, Array] = {}
+        self._summaries: dict[str, Any] = {}
         self._paused: dict[str, Refinement[PointwiseRun]] = {}
 
     def estimate(self, name: str) -> Estimate:
@@ -83,11 +85,20 @@ class Analysis:
         """Draws from the posterior at beta = 1, for predictions."""
         return self.draw(POSTERIOR_DRAWS, 1.0, self.sampler.settings.rng(101))
 
+    @property
+    def has_draws(self) -> bool:
+        """Whether `posterior` has been computed."""
+        return "posterior" in vars(self)
+
     def of_posterior(self, summary: Callable[[Array], Array]) -> Array:
         """Return `summary(posterior)`, computed once."""
-        if summary.__name__ not in self._summaries:
-            self._summaries[summary.__name__] = summary(self.posterior)
-        return self._summaries[summary.__name__]
+        return self.kept(summary.__name__, lambda: summary(self.posterior))
+
+    def kept(self, name: str, compute: Callable[[], T]) -> T:
+        """Return `compute()`, which is called once for each `name`."""
+        if name not in self._summaries:
+            self._summaries[name] = compute()
+        return self._summaries[name]
 
     def draw(self, size: int, beta: float, rng: np.random.Generator) -> Array:
         """Return draws from prior x L**beta."""

@@ -24,6 +24,8 @@ from skwbic.numerics.noise import Noise
 
 MAX_PARAMETERS = 100
 MAX_MODES = 400
+CHEAP_WORK = 4000
+"""In rows x parameters²."""
 MAX_COPIES = 8
 """More equal peaks than this, which no swap explains, are taken for a ridge."""
 VALLEY = 5.0
@@ -74,6 +76,16 @@ class BlackBoxModel(SampledModel):
     def count_parameters(self) -> int:
         """Return what BIC charges for, or raise `UndefinedCriterionError`."""
         return self.n_parameters
+
+    @property
+    def is_searched(self) -> bool:
+        """Whether the search for the peaks has been made."""
+        return "_searched" in vars(self)
+
+    @property
+    def is_cheap(self) -> bool:
+        """Whether the search, if it is still to do, and the sampling take only a few seconds."""
+        return self.n_rows * self.n_dim**2 <= CHEAP_WORK * (10 if self.is_searched else 1)
 
     def maximum(self) -> Maximum:
         coords, warning = self.best_fit

@@ -9,6 +9,7 @@ from scipy.special import ndtri
 
 from skwbic import priors
 from skwbic.exceptions import UndefinedCriterionError
+from skwbic.inference.checks.residuals import QuantileResiduals
 from skwbic.inference.model import Maximum, Model
 from skwbic.models.additive.elimination import by_level
 from skwbic.models.additive.fitting import Fit, NormalFit, symmetric_root
@@ -19,6 +20,7 @@ from skwbic.models.additive.terms import Group
 from skwbic.models.additive.variances import Scales
 from skwbic.models.glm.forecast import expected, forecast
 from skwbic.models.glm.model import GeneralisedLinear
+from skwbic.models.glm.residuals import family_residuals
 from skwbic.numerics.arrays import Array
 from skwbic.numerics.predictive import Predictive, StudentMixture
 from skwbic.numerics.rows import blocks
@@ -29,6 +31,7 @@ FROM_LAPLACE = ("wbic", "learning_coefficient", "bic", "aic", "aicc")
 MEAN_POINTS, INTERVAL_POINTS = 128, 1000
 """The points that stand for a row's normal posterior, in a mean and in an interval."""
 ROWS_AT_ONCE = 2**15
+MANY_LEVELS = 8
 STALLED = 300 * LEVEL
 """The slope at which a search for the maximum has not converged."""
 
@@ -264,3 +267,19 @@ class AdditiveModel(Model):
         return forecast(
             family, eta, fit.extra.mean + points[:, k:] @ fit.extra.scale.T, datum, kind
         )
+
+    def residuals(self) -> list[QuantileResiduals]:
+        """Return those at the fit or, since shrunken levels would leave patterns, at one draw."""
+        if self.family.no_criteria:
+            return []
+        rows, is_drawn = self.rows, any(term.n_levels > MANY_LEVELS for term in self.problem.laws)
+        draw = self.normal_draws(2)[:1] if is_drawn else self.points
+        design = rows.effects.design(leading(rows.X, rows.n_fixed)).T
+        eta, extra = self.predictors(draw, rows.X), self.fit.extra.mean[None]
+        found = family_residuals(self.family, eta, extra, self.y, self.datum, design)
+        leverage = self.leverages() / self.family.n_predictors
+        return [each._replace(leverage=leverage, is_drawn=is_drawn) for each in found]
+
+    def simulate(self, theta: Array, rows: Array, rng: np.random.Generator) -> Array:
+        eta, extra = self.predictors(theta, self.rows.X[rows]), self._split(theta)[1]
+        return self.family.distribution(eta, extra, self.datum[rows]).rvs(random_state=rng)

@@ -7,6 +7,7 @@ import numpy as np
 
 from skwbic import priors
 from skwbic.exceptions import UndefinedCriterionError
+from skwbic.inference.checks.residuals import QuantileResiduals
 from skwbic.inference.model import Evaluation, Gaussian, Maximum, SampledModel
 from skwbic.inference.smooth.newton import Iterate, highest, laplace_fit
 from skwbic.inference.smooth.sketch import normal_points
@@ -15,6 +16,7 @@ from skwbic.models.glm.forecast import expected, forecast
 from skwbic.models.glm.likelihood import LinearLikelihood, check_size
 from skwbic.models.glm.posterior import Posterior
 from skwbic.models.glm.prior import FixedEffects
+from skwbic.models.glm.residuals import family_residuals
 from skwbic.models.glm.separation import Supremum, supremum
 from skwbic.numerics.arrays import Array
 from skwbic.numerics.polynomial import count_slopes
@@ -193,6 +195,22 @@ class GeneralisedLinear(SampledModel):
                 where = slice(rows.start + some.start, rows.start + some.stop)
                 yield where, eta.reshape(*coordinates.shape[:2], -1)
 
+    def _eta(self, theta: Array, X: Array) -> Array:
+        return np.concatenate([eta for _, eta in self.predictors(theta, X)], axis=2)
+
+    def residuals(self) -> list[QuantileResiduals]:
+        if self.family.no_criteria:
+            return []
+        (X, y, datum), mode = self._given, self.laplace(1.0).mean[None]
+        design = self.fixed.design(X)[: self.rank].T
+        eta, extra = self._eta(mode, X), self._split(mode)[1]
+        return family_residuals(self.family, eta, extra, y, datum, design)
+
+    def simulate(self, theta: Array, rows: Array, rng: np.random.Generator) -> Array:
+        (X, _, datum), extra = self._given, self._split(theta)[1]
+        found = self.family.distribution(self._eta(theta, X[rows]), extra, datum[rows])
+        return found.rvs(random_state=rng)
+
     def expected(self, theta: Array, X: Array, datum: Array) -> Array:
         """Return the prediction of each row, from the draws `theta`."""
         extra, parts = self._split(theta)[1], self.predictors(theta, X)
@@ -202,5 +220,4 @@ class GeneralisedLinear(SampledModel):
 
     def forecast(self, theta: Array, X: Array, datum: Array, kind: str) -> Predictive:
         """Return the distribution of a new "observation" at a few rows, or of its "mean"."""
-        eta = np.concatenate([eta for _, eta in self.predictors(theta, X)], axis=2)
-        return forecast(self.family, eta, self._split(theta)[1], datum, kind)
+        return forecast(self.family, self._eta(theta, X), self._split(theta)[1], datum, kind)

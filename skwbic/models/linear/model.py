@@ -9,6 +9,7 @@ from scipy.special import log_softmax, logit, softmax
 
 from skwbic import priors
 from skwbic.exceptions import UndefinedCriterionError
+from skwbic.inference.checks.residuals import QuantileResiduals
 from skwbic.inference.model import FLAT_INTERCEPT, JEFFREYS_NOISE, Maximum, Model, Moments
 from skwbic.inference.sequential import Steps
 from skwbic.models.linear.conjugate import Conditional, Statistics, condition
@@ -18,6 +19,7 @@ from skwbic.models.linear.sequential import log_predictive
 from skwbic.numerics.arrays import Array
 from skwbic.numerics.inverse_gamma import InverseGamma
 from skwbic.numerics.least_squares import LeastSquares
+from skwbic.numerics.noise import Noise
 from skwbic.numerics.predictive import StudentMixture
 from skwbic.numerics.quadrature import DEPTH, gauss_rule, log_sum_exp, trapezoid_nodes
 from skwbic.numerics.rows import blocks
@@ -285,6 +287,34 @@ class LinearModel(Model):
         residuals = fit.y[rows] - self.basis_coefficients(theta[:, :-1]) @ self.basis(fit.X[rows]).T
         variance = theta[:, -1:] * np.square(fit.sigma[rows])
         return -(np.log(2 * np.pi * variance) + np.square(residuals) / variance) / 2
+
+    def residuals(self) -> list[QuantileResiduals]:
+        fit, known = self.fit, self.noise_variance
+        if known is None and self.n <= fit.rank + 1e-9:
+            return []
+        design = self.basis(fit.X) @ fit.to_basis
+        scale, fitted = np.sqrt(self.residual_variance()) * fit.sigma, design @ fit.projection
+        return QuantileResiduals.of_noise(
+            Noise(), fit.y, fitted, scale, design, is_known=bool(known)
+        )
+
+    def simulate(self, theta: Array, rows: Array, rng: np.random.Generator) -> Array:
+        fitted = self.basis_coefficients(theta[:, :-1]) @ self.basis(self.fit.X[rows]).T
+        return Noise().add_to(fitted, np.sqrt(theta[:, -1:]) * self.fit.sigma[rows], rng)
+
+    def coefficients(self) -> tuple[StudentMixture, float]:
+        """Return the posterior of the raw coefficients, as `raw_coefficients` has them, and s²."""
+        self.check_posterior(1.0)
+        weights, given = self._compact_posterior
+        (means, ratios), variances = self.coordinates(given), np.exp(given.log_variance)
+        # Steps of the size of the noise keep their digits beside the prior's offset.
+        variance = float(weights @ variances)
+        steps = np.sqrt(variance) * np.eye(means.shape[1] + 1, means.shape[1], -1)
+        origin, *moved = self.raw_coefficients(steps)
+        squares = np.square(np.reshape(moved, (-1, len(origin))) - origin)
+        scale = np.sqrt(ratios @ squares * variances[:, None] / variance)
+        df = np.inf if given.shape is None else 2 * given.shape
+        return StudentMixture(weights, self.raw_coefficients(means), scale, df), variance
 
     def predictive(self, X: Array, sigma: Array | None) -> StudentMixture:
         """Return the distribution of y at X, or of its mean if `sigma` is None."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from skwbic import priors
 from skwbic.exceptions import UndefinedCriterionError
+from skwbic.inference.checks.residuals import QuantileResiduals
 from skwbic.inference.model import FLAT_INTERCEPT, JEFFREYS_NOISE, Maximum, Model
 from skwbic.models.reduced_rank.factors import (
     FactorTarget,
@@ -17,6 +18,7 @@ from skwbic.models.reduced_rank.factors import (
 from skwbic.numerics.arrays import Array
 from skwbic.numerics.checks import positive
 from skwbic.numerics.least_squares import reduced_svd, rss_floor, triangular_factor
+from skwbic.numerics.noise import Noise
 from skwbic.numerics.polynomial import PolynomialBasis
 from skwbic.numerics.predictive import StudentMixture
 from skwbic.numerics.rows import blocks, merge_repeats
@@ -290,6 +292,32 @@ class ReducedRankModel(Model):
             squares = np.square(Y - level[:, None] - X @ A @ B) / variance[:, None]
             result[draws] = -(squares + np.log(2 * np.pi * variance)[:, None]).sum(axis=2) / 2
         return result
+
+    def residuals(self) -> list[QuantileResiduals]:
+        """Return those of least squares at this rank, with outputs weighted by their noise."""
+        data, is_known = self.data, self.known is not None
+        if data.interpolates and not is_known:
+            return []
+        design, known = (self.X - data.x_centre) @ data.to_raw, self.known
+        unit = np.sqrt(data.rss) if known is None else self.y_scale * np.sqrt(known)
+        left = np.linalg.svd(data.Z / (1.0 if self.shares_noise else unit), full_matrices=False)[0]
+        design = design @ left[:, : self.rank]
+        fitted = data.y_centre + design @ (left[:, : self.rank].T @ data.Z)
+        design = np.column_stack([design, np.ones((len(design), int(self.intercept)))])
+        if not is_known:
+            unit = np.sqrt(self.weights @ np.square(self.Y - fitted) / (self.n - design.shape[1]))
+        return [
+            each._replace(part=k if len(unit) > 1 else None)
+            for k, (y, mean, scale) in enumerate(zip(self.Y.T, fitted.T, unit, strict=True))
+            for each in QuantileResiduals.of_noise(
+                Noise(), y, mean, scale, design, is_known=is_known
+            )
+        ]
+
+    def simulate(self, theta: Array, rows: Array, rng: np.random.Generator) -> Array:
+        A, B, level, variance = self._raw(theta)
+        fitted = level[:, None] + (self.X[rows] - self.data.x_centre) @ A @ B
+        return Noise().add_to(fitted, np.sqrt(variance)[:, None], rng)
 
     def predictive(self, theta: Array, X: Array, *, noisy: bool) -> StudentMixture:
         """Return the distribution of Y at X, or of its mean, flattened row by row."""

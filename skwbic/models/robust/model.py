@@ -10,6 +10,7 @@ from scipy.special import gammaln
 
 from skwbic import priors
 from skwbic.exceptions import UndefinedCriterionError
+from skwbic.inference.checks.residuals import QuantileResiduals
 from skwbic.inference.model import Evaluation, Gaussian, Maximum, SampledModel
 from skwbic.inference.rugged.climb import distinct
 from skwbic.inference.smooth.newton import Iterate, ascend, laplace_fit, log_density_of, summit
@@ -333,6 +334,21 @@ class RobustLinearModel(SampledModel):
         return self.noise.log_density(residuals, np.sqrt(draws[:, -1:])) - np.log(
             self.fit.sigma[rows]
         )
+
+    def residuals(self) -> list[QuantileResiduals]:
+        self.check_posterior(1.0)
+        fit, draw = self.fit, self._as_normal(self.laplace(1.0).mean[None])[0]
+        design = self.basis(fit.X) @ self.normal.fit.to_basis
+        fitted = self.basis.combine(fit.X, self.normal.basis_coefficients(draw[:-1]))
+        scale, is_known = np.sqrt(draw[-1]) * fit.sigma, self.noise_variance is not None
+        return QuantileResiduals.of_noise(
+            self.noise, fit.y, fitted, scale, design, is_known=is_known
+        )
+
+    def simulate(self, theta: Array, rows: Array, rng: np.random.Generator) -> Array:
+        draws = self._as_normal(theta)
+        fitted = self.normal.basis_coefficients(draws[:, :-1]) @ self.basis(self.fit.X[rows]).T
+        return self.noise.add_to(fitted, np.sqrt(draws[:, -1:]) * self.fit.sigma[rows], rng)
 
     def predictive(self, theta: Array, mean: Array, X: Array, sigma: Array | None) -> Predictive:
         """Return the distribution of y at X, or of its mean if `sigma` is None.

@@ -10,6 +10,7 @@ from scipy.stats import qmc
 
 from skwbic import priors
 from skwbic.exceptions import UndefinedCriterionError
+from skwbic.inference.checks.residuals import QuantileResiduals
 from skwbic.inference.model import Evaluation, Gaussian, Maximum, Model
 from skwbic.inference.run import Settings, Source
 from skwbic.inference.smooth.engine import LaplaceSampler
@@ -18,6 +19,7 @@ from skwbic.models.linear.conjugate import Conditional, Statistics, condition
 from skwbic.models.linear.model import LinearModel, max_log_likelihood
 from skwbic.models.series.whitening import LaggedColumns, burg, filters, log_sech, whitening_of_head
 from skwbic.numerics.arrays import Array
+from skwbic.numerics.noise import Noise
 from skwbic.numerics.predictive import StudentMixture, quantile
 
 MAX_ORDER = 100
@@ -346,6 +348,23 @@ class AutoregressiveModel(Model):
     def parameters(self, theta: Array) -> dict[str, Array]:
         coefficients = -filters(theta[:, : self.order])[:, -1, 1:]
         return self.linear.parameters(theta[:, self.order :]) | {"ar_coef": coefficients}
+
+    def residuals(self) -> list[QuantileResiduals]:
+        """Return the innovations at the posterior mean."""
+        fit, order, (weights, nodes) = self.fit, self.order, self._posterior
+        u, design = (weights @ nodes.u)[None], self.basis(fit.X) @ fit.to_basis
+        trend, steps = design @ self.mean_coordinates, filters(u)
+        columns = np.c_[fit.y - trend, design]
+        later = sum(w * columns[order - k : len(columns) - k] for k, w in enumerate(steps[0, -1]))
+        white = np.vstack([whitening_of_head(u, steps)[0] @ columns[:order], later])
+        lagged = [np.pad(columns[:-k, 0], (k, 0)) for k in range(1, order + 1)]
+        known = self.linear.noise_variance
+        scale = np.sqrt([known or np.square(white[:, 0]).sum() / max(self.n - fit.rank - order, 1)])
+        design = np.column_stack([white[:, 1:], *lagged])
+        found = QuantileResiduals.of_noise(
+            Noise(), fit.y, fit.y - white[:, 0], scale, design, is_known=bool(known)
+        )
+        return [each._replace(expected=trend) for each in found]
 
     def pointwise_log_likelihood(self, theta: Array, rows: slice) -> Array:
         """Return log p(row | all the other rows, theta).

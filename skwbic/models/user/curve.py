@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from skwbic.exceptions import UndefinedCriterionError
+from skwbic.inference.checks.residuals import QuantileResiduals
 from skwbic.inference.model import JEFFREYS_NOISE, Evaluation
 from skwbic.inference.rugged.climb import Quadratic
 from skwbic.inference.rugged.coordinates import Coordinates
@@ -224,6 +225,30 @@ class CurveModel(BlackBoxModel):
 
     def parameters(self, theta: Array) -> dict[str, Array]:
         return dict(zip([*self.prior.names, "noise_variance"], theta.T.copy(), strict=True))
+
+    @property
+    def is_cheap(self) -> bool:
+        return self.curve.broadcasts and super().is_cheap
+
+    def residuals(self) -> list[QuantileResiduals]:
+        self.check_evidence()
+        best, steps = self.best_fit[0][None], 1e-6 * self.space.width[None]
+        steps = self.quadratic(best, np.maximum(steps, 1e-12 * np.abs(best))).steps
+        inward = 100 * np.where(best + 100 * steps > self.space.high, -steps, steps)
+        moved = best + np.eye(self.n_curve + 1, self.n_dim, -1) * inward
+        fitted, *others = self.curve(self.X, self.space.to_values(moved)[:, : self.n_curve])
+        values = self.space.to_values(best)
+        variance = self._variance(values, self._y - self._fitted(values))
+        variance = variance * (self.n / max(self.n - self.n_curve, 1) if self._integrates else 1)
+        design, scale = np.nan_to_num(others - fitted).T, np.sqrt(variance) * self.sigma
+        is_known = self.variance is not None
+        return QuantileResiduals.of_noise(
+            self.noise, self.y, fitted, scale, design, is_known=is_known
+        )
+
+    def simulate(self, theta: Array, rows: Array, rng: np.random.Generator) -> Array:
+        fitted = self.curve(self.X[rows], theta[:, :-1])
+        return self.noise.add_to(fitted, np.sqrt(theta[:, -1:]) * self.sigma[rows], rng)
 
     def mean(self, X: Array, draws: Array) -> Array:
         """Return the mean of the curve at X over `draws`."""

@@ -1,6 +1,6 @@
 """A model that the user defines by a log-prior, a pointwise log-likelihood and prior draws."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -8,6 +8,7 @@ import numpy as np
 from scipy.stats import zscore
 
 from skwbic.exceptions import UndefinedCriterionError
+from skwbic.inference.checks.residuals import QuantileResiduals, normal_scores
 from skwbic.inference.estimates import bridge
 from skwbic.inference.measurement import Measurement
 from skwbic.inference.rugged.climb import Quadratic
@@ -24,6 +25,9 @@ PROBE_DRAWS = 7
 PRIOR_DRAWS = 4096
 PRIOR_SLACK, PRIOR_ERRORS = 0.05, 6.0
 """The nats, and the errors on top, by which the log integral of a prior may miss 0."""
+GRID_STEP, MAX_SUMMED = 0.1, 2000
+"""For residuals: the step in the log of the distance from y, and the most counts to sum over."""
+SUM_TOLERANCE = 0.06
 
 
 class Definition(Protocol):
@@ -36,6 +40,20 @@ class Definition(Protocol):
     def log_prior(self, **parameters: Array) -> Any: ...
 
     def log_likelihood(self, X: Array, y: Array | None, **parameters: Array) -> Any: ...
+
+
+def _rules(y: Array, kind: str | None) -> Iterator[Iterator[tuple[Array, Array | float]]]:
+    """Yield ways to sum or integrate over y, each as a value and a weight of each row, in turn."""
+    top = y.max() + 1 if kind == "labels" or y.max() <= 1 else 2 * y.max() + 20
+    if kind != "density" and not np.any(y % 1) and y.min() >= 0 and top <= MAX_SUMMED:
+        yield ((np.full(len(y), count), 1.0) for count in np.arange(top))
+    if kind in (None, "density"):
+        # The steps are finest by each row's own y; for a positive y, in its logarithm.
+        sizes = np.exp(np.arange(-12, 4, GRID_STEP))
+        offsets, span = np.r_[-sizes, sizes], np.ptp(y) or 1.0
+        if y.min() > 0:
+            yield ((y * np.exp(t), y * np.exp(t) * abs(t) * GRID_STEP) for t in offsets)
+        yield ((y + span * t, span * abs(t) * GRID_STEP) for t in offsets)
 
 
 class CustomModel(BlackBoxModel):
@@ -130,6 +148,31 @@ class CustomModel(BlackBoxModel):
     def parameters(self, theta: Array) -> dict[str, Array]:
         columns = self._columns(theta)
         return {name: columns[name].reshape(-1, *shape) for name, shape in self._shapes.items()}
+
+    def residuals(self) -> list[QuantileResiduals]:
+        """Sum or integrate the likelihood over the response, if that gives 1 in nearly every row.
+
+        The response is a y of one column or, with no y, an X of one column.
+        """
+        y = self.X if self.y is None else self.y.reshape(len(self.y), -1)
+        if y.shape[1] > 1:
+            return []
+        y, best = y[:, 0], self.space.to_values(self.best_fit[0][None])
+        for rule in _rules(y, self.likelihood_kind):
+            below, own, above, moment = sums = np.zeros((4, len(y)))
+            for value, width in rule:
+                X = value[:, None] if self.y is None else self.X
+                at = None if self.y is None else value.reshape(self.y.shape)
+                mass = width * np.exp(self.log_densities(X, at, best)[0].clip(max=700))
+                sums += mass * [value < y, value == y, value > y, value]
+            total = below + own + above
+            if np.mean(np.abs(total - 1) < SUM_TOLERANCE) >= 0.9 and total.min() > 0:
+                scores = normal_scores(below / total, (below + own) / total)
+                expected = None if self.y is None else moment / total
+                leverage = np.full(len(y), min(self.n_dim / self.n, 1.0))
+                design = np.ones((len(y), 0))
+                return [QuantileResiduals(*scores, expected, design, 1.0, False, None, leverage)]
+        return []
 
     def log_densities(self, X: Array, y: Array | None, values: Array) -> Array:
         """Return the log density of each row under each set of `values`; NaN becomes -inf."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import clone
+from sklearn.base import OneToOneFeatureMixin, clone
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression
@@ -58,6 +58,19 @@ def _early_steps(estimator: Any) -> list[Any]:
     pipelines = [layer for layer in layers(estimator) if isinstance(layer, Pipeline)]
     steps = [step for pipeline in pipelines for _, step in pipeline.steps[:-1]]
     return [step for step in steps if step not in (None, "passthrough")]
+
+
+def final_names(estimator: Any) -> list[str] | None:
+    """Return the names of the columns that the final step sees, if every step before gives them."""
+    names = None
+    for step in _early_steps(estimator):
+        if not hasattr(step, "get_feature_names_out"):
+            return None
+        is_named = hasattr(step, "feature_names_in_")
+        names = step.get_feature_names_out(None if is_named else names)
+        if isinstance(step, OneToOneFeatureMixin):  # it changes the units, and keeps the names
+            names = [f"{type(step).__name__}({name})" for name in names]
+    return None if names is None else list(names)
 
 
 def _inputs(estimator: Any, X: Any) -> Iterator[Any]:

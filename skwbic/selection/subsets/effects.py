@@ -114,7 +114,7 @@ class Effects:
             intercept=intercept,
             factors=schema.factors,
         )
-        self._is_raw = raw or degree == 1
+        self.is_raw = raw or degree == 1
         slopes = [term for term in basis.terms if term]
         n_values = [len(np.unique(column)) for column in X.T] if degree > 1 else []
         kept = [i for i, term in enumerate(slopes) if _is_new(term, n_values)]
@@ -145,15 +145,15 @@ class Effects:
 
     def design(self, encoded: Array) -> Array:
         """Return the terms, in shape (rows, terms)."""
-        if len(self._terms) == encoded.shape[1] and self._is_raw:
+        if len(self._terms) == encoded.shape[1] and self.is_raw:
             return encoded
-        if self._is_raw:
+        if self.is_raw:
             return np.column_stack([encoded[:, term].prod(axis=1) for term in self._terms])
         return self._basis(encoded)[:, self._kept]
 
     def to_monomials(self, coef: Array, intercept: Array) -> tuple[Array, Array]:
         """Convert coefficients of the design, on the last axis, to those of raw monomials."""
-        if self._is_raw:
+        if self.is_raw:
             return coef, intercept
         raw = coef @ self._basis.to_monomials[:, self._kept].toarray().T
         return raw[..., self._kept], intercept + self._basis.intercept * raw[..., 0]

@@ -6,14 +6,16 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from skwbic.estimators.base.coefficients import Coefficients
 from skwbic.estimators.base.estimator import BayesEstimator
 from skwbic.estimators.base.export import check_draws
+from skwbic.estimators.base.fitted import Fitted
 from skwbic.estimators.base.lifecycle import all_or_nothing, draw_seed
 from skwbic.estimators.base.regression import intervals
 from skwbic.estimators.inputs.columns import Schema, as_frame, is_frame
@@ -307,6 +309,32 @@ class SubsetSelector(SelectorMixin, BaseSelector):
     def intercept_interval(self, coverage: float = 0.95) -> Array:
         """Return central posterior intervals of `intercept_`, as `coef_interval` does."""
         return self._interval("intercept", coverage)
+
+    def _winner(self) -> Fitted | None:
+        winner, names = super()._winner(), np.array(self.term_names_, dtype=object)
+        return winner and winner.named(list(names[self._best_terms_.held]))
+
+    def _coefficients(self, *, average: bool) -> Coefficients:
+        own, held = super()._coefficients(average=False), self._best_terms_.held
+        if not average and held.any() and self._survey_.effects.is_raw:
+            return own
+        if average:
+            self._linear_mixture()
+        mixture = self._mixtures_[average]
+        kept = np.full(len(held), True) if average else held
+        draws, means = (
+            self._in_monomials(*mixture.interval_draws),
+            self._in_monomials(*mixture.mean),
+        )
+        for named in draws, means:
+            named["coef"] = named["coef"][..., kept]
+        terms = [name for name, is_kept in zip(self.term_names_, kept, strict=True) if is_kept]
+        parts = list(self.classes_) if is_classifier(self) else self._targets_
+        found = Coefficients.of_linear(draws, terms, parts, link=own.link, means=means)
+        if not average:
+            return found._replace(others=own.others)
+        shares = np.r_[[1.0] * bool(np.any(draws["intercept"])), mixture.weights @ mixture.held]
+        return found._replace(inclusion=np.resize(shares.clip(max=1), len(found.terms)))
 
     def _interval(self, name: str, coverage: float) -> Array:
         draws = self._in_monomials(*self._linear_mixture().interval_draws)[name]
