@@ -151,7 +151,7 @@ class BayesAdditiveRegressor(AdditiveEstimator, BayesRegressor):
         is_observation = one_of(kind, "kind", ["observation", "mean"]) == "observation"
         if is_observation and self._family_.row_data == "sigma":
             datum = self._row_scales(len(X), row_data.get("sigma"))
-        return self._forecasts(X, datum, kind)
+        return self._distributions(X, datum, kind)
 
     def predict(
         self,
@@ -248,7 +248,7 @@ class BayesAdditiveRegressor(AdditiveEstimator, BayesRegressor):
                 f"metadata routing and call set_score_request({name}=True)."
             )
         if "censored" in row_data:
-            forecasts = self._forecasts(X, datum, "observation")
+            forecasts = self._distributions(X, datum, "observation")
             parts = zip(
                 forecasts, np.split(y, range(ROWS_AT_ONCE, len(y), ROWS_AT_ONCE)), strict=True
             )

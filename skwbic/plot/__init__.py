@@ -2,6 +2,7 @@
 
 from skwbic.plot.catch_up import CatchUpDisplay
 from skwbic.plot.criterion import CriterionDisplay
+from skwbic.plot.effect import EffectDisplay
 from skwbic.plot.fit import FitDisplay
 from skwbic.plot.inclusion import InclusionDisplay
 from skwbic.plot.prior_sensitivity import PriorSensitivityDisplay
@@ -10,6 +11,7 @@ from skwbic.plot.series import SeriesDisplay
 __all__ = [
     "CatchUpDisplay",
     "CriterionDisplay",
+    "EffectDisplay",
     "FitDisplay",
     "InclusionDisplay",
     "PriorSensitivityDisplay",

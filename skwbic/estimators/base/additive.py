@@ -164,7 +164,7 @@ class AdditiveEstimator(GeneralisedLinearEstimator):
             return self._polynomial_._mean(self._features(X))
         return self._model.expected(self._points(), self._features(X), datum)
 
-    def _forecasts(self, X: Array, datum: Array, kind: str) -> Iterator[Predictive]:
+    def _distributions(self, X: Array, datum: Array, kind: str) -> Iterator[Predictive]:
         features = self._features(X)
         for start in range(0, len(X), ROWS_AT_ONCE):
             some, at = features[start : start + ROWS_AT_ONCE], datum[start : start + ROWS_AT_ONCE]

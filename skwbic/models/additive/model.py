@@ -164,15 +164,18 @@ class AdditiveModel(Model):
             covariance = root @ root.swapaxes(1, 2)
             deviations = np.sqrt(covariance.diagonal(0, 1, 2))
             effects = term.to_raw @ coefficients[:, place].reshape(len(theta), -1, term.width, k)
-            # The family says how its predictors' coefficients are shown.
-            by_class = np.moveaxis(effects, 3, 1).reshape(len(theta), k, -1)
-            effects = self.family.named(np.zeros((len(theta), k)), by_class, extra)["coef"]
+            effects = self.by_class(np.moveaxis(effects, 3, 1).reshape(len(theta), k, -1))
             shape = (term.n_levels, term.width) if term.is_correlated else (term.n_levels,)
             named[term.name] = effects.reshape(len(theta), *effects.shape[1:-1] * (k > 1), *shape)
             named[f"sd{term.name}"] = deviations if term.is_correlated else deviations[:, 0]
             if term.is_correlated:
                 named[f"corr{term.name}"] = covariance / deviations[:, None] / deviations[..., None]
         return named
+
+    def by_class(self, values: Array) -> Array:
+        """Show shape (draws, predictors, any) as the family shows its coefficients."""
+        extra = np.zeros((len(values), self.family.n_extra))
+        return self.family.named(np.zeros(values.shape[:2]), values, extra)["coef"]
 
     @property
     def points(self) -> Array:
