@@ -1,9 +1,9 @@
 """
-Which polynomial does a motorcycle crash follow?
-================================================
+Does a motorcycle crash follow a polynomial?
+============================================
 
 Head acceleration against time after impact, 133 readings (Silverman, 1985; `MASS/mcycle`).
-`WBICSelector()` tries every degree that the data can judge, and samples each one's WBIC with emcee.
+`WBICSelector()` tries every degree that the data can judge, but a smooth curve beats them all.
 """
 
 import matplotlib.pyplot as plt
@@ -15,7 +15,7 @@ from skwbic.plot import CriterionDisplay, FitDisplay
 crash = data("MASS", "mcycle")
 X, y = crash[["times"]], crash["accel"]
 
-search = WBICSelector(extra_criteria=["log_marginal_likelihood", "bic"], random_state=0).fit(X, y)
+search = WBICSelector(random_state=0).fit(X, y)
 print(search.summary())
 
 figure, (left, right) = plt.subplots(1, 2, figsize=(11, 4), layout="constrained")

@@ -22,7 +22,8 @@ from skwbic.estimators.base.fitted import Fitted
 from skwbic.estimators.base.lifecycle import LazyAttributesMixin, draw_seed
 from skwbic.estimators.base.regression import r_squared
 from skwbic.estimators.base.report import Block
-from skwbic.estimators.inputs.validation import ROW_DATA, mean_over_rows
+from skwbic.estimators.inputs.columns import read_columns
+from skwbic.estimators.inputs.validation import ROW_DATA, check_complete, mean_over_rows
 from skwbic.inference.checks.findings import Finding
 from skwbic.numerics.arrays import Array
 from skwbic.numerics.checks import log_model_prior
@@ -34,6 +35,7 @@ from skwbic.selection.candidates.grid import (
     default_degrees,
     expand,
     set_inner,
+    smooth_entry,
     templates,
 )
 from skwbic.selection.candidates.routing import given, router
@@ -156,9 +158,12 @@ class BaseSelector(LazyAttributesMixin, MetaEstimatorMixin, BaseEstimator):
             return Committee.of(self.model_weights_, self.estimators_)
         return Committee(np.ones(1), [self.best_estimator_])
 
-    def _of_winner(self, method: str, X: Any) -> Any:
+    def _committee_for(self, X: Any) -> Committee:
+        return self._committee()
+
+    def _of_winner(self, method: str, X: Any, **params: Any) -> Any:
         check_is_fitted(self)
-        return call(self.best_estimator_, method, X)
+        return call(self.best_estimator_, method, X, **params)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "best_estimator_" in vars(self)
@@ -197,7 +202,7 @@ class BaseSelector(LazyAttributesMixin, MetaEstimatorMixin, BaseEstimator):
         **row_data : float or array-like of shape (n_samples,)
             What the candidates take of the new rows, such as `sigma` or `exposure`.
         """
-        committee, params = self._committee(), given(**row_data)
+        committee, params = self._committee_for(X), given(**row_data)
         if return_std:
             return committee.mean_and_std(X, **params)
         if is_regressor(final_step(self.best_estimator_)):
@@ -211,7 +216,7 @@ class BaseSelector(LazyAttributesMixin, MetaEstimatorMixin, BaseEstimator):
         self, X: ArrayLike, coverage: float = 0.95, *, kind: str = "observation", **row_data: Any
     ) -> Array:
         """Return central intervals of shape (n_samples, 2), as the candidates' own method does."""
-        return self._committee().interval(X, coverage, kind, **given(**row_data))
+        return self._committee_for(X).interval(X, coverage, kind, **given(**row_data))
 
     @available_if(_winner_has("predict_interval"))
     def forecast(self, X: ArrayLike, return_std: bool = False) -> Any:
@@ -264,10 +269,15 @@ class BaseSelector(LazyAttributesMixin, MetaEstimatorMixin, BaseEstimator):
         sample_weight: ArrayLike | None = None,
         **row_data: Any,
     ) -> float:
-        """Return R², accuracy or the mean log density: never a criterion."""
+        """Return R², accuracy or the mean log density: never a criterion.
+
+        `trials` and `censored` change what is scored, and then it is the winner's own score.
+        """
         check_is_fitted(self)
         if is_classifier(self):
             return accuracy_score(y, self.predict(X), sample_weight=sample_weight)
+        if given(**row_data).keys() & {"trials", "censored"}:
+            return self._of_winner("score", X, y=y, sample_weight=sample_weight, **row_data)
         if is_regressor(self):
             return r_squared(self, y, self.predict(X, **row_data), sample_weight)
         return mean_over_rows(self.score_samples(X, y), sample_weight)
@@ -282,11 +292,19 @@ class GridSelector(BaseSelector):
     def _has_default_grid(self) -> bool:
         return self.estimator is None and self.param_grid is None
 
+    def _committee_for(self, X: Any) -> Committee:
+        committee = self._committee()
+        if self._has_default_grid:  # the smooth takes missing values, but need not be the winner
+            check_complete(read_columns(X))
+        return committee
+
     def _entries(self, X: Any, sample_weight: ArrayLike | None = None) -> list[Entry]:
         """Return the unfitted candidates."""
         grid = self.param_grid
         if self._has_default_grid:
             grid = {"degree": default_degrees(X, sample_weight, self._most_default_slopes)}
+            if not grid["degree"]:
+                return [smooth_entry(draw_seed(self.random_state))]
         return expand(self.estimator, grid, draw_seed(self.random_state))
 
     def _fit_candidates(
@@ -299,7 +317,7 @@ class GridSelector(BaseSelector):
                 setattr(self, name, getattr(candidates[0].estimator, name))
         self._cut_notes_: list[str] = []
         self._stop_notes_: list[str] = []
-        if self._has_default_grid:
+        if self._has_default_grid and "degree" in entries[0].params:
             # On few distinct values higher degrees repeat a model, and would multiply its weight.
             sizes = [candidate.model.n_parameters for candidate in candidates]
             candidates = candidates[: sizes.index(max(sizes)) + 1]

@@ -15,6 +15,7 @@ from skwbic.numerics.checks import one_of
 from skwbic.selection.base import GridSelector
 from skwbic.selection.candidates.candidate import Candidate
 from skwbic.selection.candidates.routing import given
+from skwbic.selection.default import Standing, with_rivals
 from skwbic.selection.judging import choose_criterion, score_all
 from skwbic.selection.parallel import Workers
 from skwbic.selection.report import Report, direction_note, lead_note, marked, numbers
@@ -30,6 +31,8 @@ class WBICSelector(GridSelector):
         One of skwbic's estimators or of the supported ones from scikit-learn, alone or inside a
         `Pipeline` or `TransformedTargetRegressor`; or named candidates. None is
         `BayesPolyRegressor()` and, with no grid either, every degree that the data can judge.
+        Unless `criterion` or `model_prior` is set, those also meet `BayesAdditiveRegressor()`,
+        named "smooth", and a degree that predicts much worse than it is set aside.
     param_grid : dict or list of dict, default=None
         As for `GridSearchCV`. With named candidates it applies to each.
     criterion : str, default="auto"
@@ -148,34 +151,33 @@ class WBICSelector(GridSelector):
         workers, entries = Workers.of(self), self._entries(X, sample_weight)
         params |= given(sample_weight=sample_weight)
         candidates = self._fit_candidates(entries, X, y, params, workers)
-        log_prior = self._log_prior(candidates)
+        criterion, self._reason_ = self.criterion, None
+        if criterion == "auto":
+            criterion, self._reason_ = choose_criterion(candidates)
+        standing = Standing.of(candidates, self._log_prior(candidates), criterion, workers)
+        if standing.log_weights.max() == -np.inf:
+            raise UndefinedCriterionError(
+                f"No candidate has a defined {criterion} on these {count_rows(X)} sample(s). "
+                + next((each.note for each in standing.found if each.notes), "")
+            )
+        if self._has_default_grid and self.criterion == "auto" and self.model_prior is None:
+            standing = with_rivals(standing, (X, y, params), workers)
+            if standing.criterion != criterion:
+                self._reason_ = "It is the one by which the smooth meets the polynomials."
 
-        self.criterion_ = self.criterion
-        self._reason_: str | None = None
-        if self.criterion == "auto":
-            self.criterion_, self._reason_ = choose_criterion(candidates)
+        candidates, log_prior, self.criterion_, found = standing
         self._criteria_ = list(dict.fromkeys([self.criterion_, *extras]))
-        columns = self._score(candidates, log_prior, workers, count_rows(X))
-        self._conclude(candidates, columns["score"] + log_prior, columns)
-        self._lead_scores_ = columns["score"] + log_prior
+        more = {
+            name: score_all(candidates, name, log_prior, workers) for name in self._criteria_[1:]
+        }
+        columns = score_columns({self.criterion_: found, **more})
+        self._conclude(candidates, standing.log_weights, columns)
+        self._lead_scores_ = standing.log_weights
         if self.criterion_ in POINTWISE:
             self.results_ |= _pointwise_columns(
                 candidates, self.criterion_, columns["score"], self.best_index_
             )
         return self
-
-    def _score(
-        self, candidates: list[Candidate], log_prior: Array, workers: Workers, n_rows: int
-    ) -> dict[str, Any]:
-        """Return the columns of `results_` that come from the criteria."""
-        found = score_all(candidates, self.criterion_, log_prior, workers)
-        if np.max([each.value for each in found] + log_prior) == -np.inf:
-            raise UndefinedCriterionError(
-                f"No candidate has a defined {self.criterion_} on these {n_rows} sample(s). "
-                + next((each.note for each in found if each.notes), "")
-            )
-        extras = {x: score_all(candidates, x, log_prior, workers) for x in self._criteria_[1:]}
-        return score_columns({self.criterion_: found, **extras})
 
     def _report(self) -> Report:
         results, best = self.results_, self.best_index_

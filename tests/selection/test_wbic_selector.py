@@ -62,7 +62,7 @@ def test_error_bars_reach_the_candidates(cars):
 
 def test_a_close_choice_and_a_winner_at_the_edge_are_flagged():
     crash = data("MASS", "mcycle")
-    search = WBICSelector(random_state=0).fit(crash[["times"]], crash.accel)
+    search = degrees(16).fit(crash[["times"]], crash.accel)
     assert search.best_params_["degree"] in (10, 12)
     assert "close" in search.summary()
     assert "edge" in degrees(4).fit(crash[["times"]], crash.accel).summary()
@@ -269,7 +269,7 @@ def test_the_default_grid_does_not_repeat_a_model():
     search = WBICSelector(random_state=0).fit(X, y)
 
     listed = WBICSelector(None, {"degree": range(3)}, random_state=0).fit(X, y)
-    assert search.model_weights_ == pytest.approx(listed.model_weights_, abs=0.01)
+    assert search.model_weights_ == pytest.approx([*listed.model_weights_, 0], abs=0.01)
     assert "not tried" not in search.summary()
 
 

@@ -71,6 +71,12 @@ def _check_columns(columns: dict[Any, Column], coded: Array, allow_missing: bool
     return coded
 
 
+def check_complete(columns: dict[Any, Column]) -> None:
+    """Refuse missing and infinite values in the columns of X."""
+    for name, column in columns.items():
+        check_finite(column.values, f"Column {name!r} of X")
+
+
 def as_numbers(X: Any, estimator: BaseEstimator | None = None) -> Array:
     """Return a finite, two-dimensional float64 copy of X, which has no labels."""
     columns = read_columns(X, estimator)

@@ -143,6 +143,13 @@ class AdditiveModel(Model):
         found = self.target.left_out(*self._split(theta)) if is_whole else None
         return found or super().left_out(theta)
 
+    def approximate_evidence(self) -> float:
+        """Return the log marginal likelihood by Laplace's method at the fit, with no sampling."""
+        mode, scale = self.target.guess(1.0)
+        height = self.target.evaluate(mode[None], 1.0).log_density[0]
+        volume = np.linalg.slogdet(np.sqrt(2 * np.pi) * scale)[1]
+        return float(height + volume - self.search_cost)
+
     def leverages(self) -> Array:
         """Return the hat matrix's diagonal, for one copy of each row, at the fitted variances."""
         covariances = self.problem.design.covariances(*self.fit.solution.spread())

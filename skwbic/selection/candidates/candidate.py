@@ -69,6 +69,8 @@ class Candidate:
         self.weights = weights
         self.model, self.tol = self.analysis.model, self.analysis.sampler.settings.tol
         self.y: Any = np.asarray(y, dtype=float)[weights > 0] if self.transform else None
+        self.known: dict[str, Measurement] = {}
+        """Scores that are not to be measured."""
         self.uncounted = 0
         """Parameters to charge for, beyond those that its own BIC or AIC counts."""
 
@@ -122,6 +124,8 @@ class Candidate:
             return Measurement.undefined(
                 f"{type(self.final).__name__} has no {name}; it has {offers}."
             )
+        if name in self.known:
+            return self.known[name]
         try:
             if name == "cp" and variance is not None:
                 return Measurement(mallows_score(self.model, variance))

@@ -6,13 +6,17 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 
+from skwbic.estimators.additive import BayesAdditiveRegressor
 from skwbic.estimators.inputs.columns import Schema, read_columns
-from skwbic.estimators.inputs.validation import count_rows, read_weights
+from skwbic.estimators.inputs.validation import check_complete, count_rows, read_weights
 from skwbic.estimators.polynomial import BayesPolyRegressor
 from skwbic.numerics.polynomial import count_slopes
 from skwbic.selection.candidates.wrappers import seeded
 
 MAX_DEFAULT_DEGREE = 15
+SMOOTH_TOL = 0.5
+MAX_DEFAULT_DUMMIES = 500
+"""With more, only the smooth is fitted, since it shrinks the levels."""
 
 
 class Entry(NamedTuple):
@@ -31,8 +35,11 @@ def slopes(schema: Schema, degree: int) -> int:
 def default_degrees(X: Any, sample_weight: Any, most_slopes: int) -> list[int]:
     """Return the degrees that these observations can judge."""
     columns = read_columns(X, BayesPolyRegressor())
+    check_complete(columns)
     weights = read_weights(sample_weight, count_rows(X))
     schema, n = Schema.learn(columns, weights > 0), weights.sum()
+    if sum(map(len, schema.factors)) > MAX_DEFAULT_DUMMIES:
+        return []
     by_wbic = n / np.log(n) - 4 if n >= 3 else 0
     limit = min(most_slopes, max(by_wbic, min(5, n // 2)))
     return [
@@ -40,6 +47,13 @@ def default_degrees(X: Any, sample_weight: Any, most_slopes: int) -> list[int]:
         for degree in range(MAX_DEFAULT_DEGREE + 1)
         if slopes(schema, degree) <= limit or (degree == 1 and slopes(schema, 1) + 1 < n)
     ]
+
+
+def smooth_entry(seed: int) -> Entry:
+    """Return the additive model, as the default search has it."""
+    return Entry(
+        "smooth", {"name": "smooth"}, BayesAdditiveRegressor(tol=SMOOTH_TOL, random_state=seed)
+    )
 
 
 def cut_notes(highest: int, schema: Schema) -> list[str]:

@@ -359,9 +359,9 @@ class SubsetSelector(SelectorMixin, BaseSelector):
         check_is_fitted(self)
         return Predictor(self._mixtures_[bool(self.average)], self._design)
 
-    def _of_winner(self, method: str, X: Any) -> Any:
+    def _of_winner(self, method: str, X: Any, **params: Any) -> Any:
         design = self._design(X)
-        return call(self.best_estimator_, method, self._best_terms_.transform(design))
+        return call(self.best_estimator_, method, self._best_terms_.transform(design), **params)
 
     def transform(self, X: ArrayLike) -> Any:
         """Keep the columns of the best subset.
