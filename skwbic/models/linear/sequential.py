@@ -18,12 +18,14 @@ from skwbic.models.linear.conjugate import Statistics, condition
 from skwbic.models.linear.running_ridge import RunningRidge
 from skwbic.numerics.arrays import Array
 from skwbic.numerics.inverse_gamma import InverseGamma
-from skwbic.numerics.quadrature import MAX_BEND, STEP, log_sum_exp
+from skwbic.numerics.quadrature import log_sum_exp
 
 if TYPE_CHECKING:
     from skwbic.models.linear.model import LinearModel
 
-DEPTH = 20.0
+STEP, MAX_BEND = 0.45, 1.1
+"""The trapezoid rule errs by exp(-pi² / STEP), or at a narrow peak by exp(-2 pi² / MAX_BEND)."""
+DEPTH = 18.0
 """Nodes this far below a prefix's peak add nothing to its integral."""
 FLAT = 1e-60
 """The penalty that stands in for none."""
@@ -76,7 +78,7 @@ def _integrate(
                     "outliers, or use NormalInverseGamma or GPrior, which need no quadrature."
                 )
         else:
-            following = grid.around(matters[..., -1].any(axis=1), 4)
+            following = grid.around(matters[..., -1].any(axis=1), 3)
             return log_sum_exp(values) + np.log(grid.step), following
 
 
