@@ -1,7 +1,7 @@
 """Regression on one column, in stretches between changes whose places are unknown."""
 
 from collections.abc import Sequence
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from skwbic.estimators.base.coefficients import Coefficients
 from skwbic.estimators.base.lifecycle import all_or_nothing
 from skwbic.estimators.base.regression import BayesRegressor
+from skwbic.estimators.base.report import Block
 from skwbic.estimators.base.reporting import REMEDIES, CoefficientsMixin, polynomial_of
 from skwbic.estimators.inputs.one_column import OneColumnMixin
 from skwbic.estimators.inputs.validation import Table, read_table, read_target
@@ -23,12 +24,16 @@ from skwbic.numerics.arrays import Array
 from skwbic.numerics.checks import one_of, whole
 from skwbic.numerics.noise import Noise
 from skwbic.numerics.predictive import Predictive
-from skwbic.numerics.strata import Empirical
 
 FAMILIES: dict[str, tuple[Any, Any]] = {
     "normal": (NormalStretches, NormalPiecewise),
     "poisson": (CountStretches, CountPiecewise),
 }
+
+
+def _as_text(places: Array) -> list[str]:
+    is_time = places.dtype.kind == "M"
+    return list(map(str, np.datetime_as_string(places, "auto") if is_time else places))
 
 
 class BayesPiecewiseRegressor(OneColumnMixin, BayesRegressor, CoefficientsMixin):
@@ -189,12 +194,21 @@ class BayesPiecewiseRegressor(OneColumnMixin, BayesRegressor, CoefficientsMixin)
 
     def _coefficients(self, features: Sequence[str]) -> Coefficients:
         draws = self._model.parameters(self._analysis.posterior)
-        changes, stretches = draws.pop("changes"), range(1, self.n_changes + 2)
+        del draws["changes"]
         powers = [features[0] + f"^{k}" * (k > 1) for k in range(1, self.degree + 1)]
-        found = Coefficients.of_linear(draws, powers, [f"stretch {k}" for k in stretches])
-        table = np.hstack([cast(Empirical, found.distribution).draws, changes])
-        terms = found.terms + [f"change {k}" for k in stretches[:-1]]
-        return Coefficients.of_table(terms, table, others=found.others)
+        stretches = [f"stretch {k + 1}" for k in range(self.n_changes + 1)]
+        return Coefficients.of_linear(draws, powers, stretches)
+
+    def _estimates(self, features: Sequence[str]) -> list[Block]:
+        blocks = super()._estimates(features)
+        if not (self.n_changes and self._is_quick() and isinstance(blocks[0], dict)):
+            return blocks
+        units = self._analysis.posterior[:, : self.n_changes].astype(int)
+        ends = np.quantile(units, [0.025, 0.975], axis=0, method="inverted_cdf")
+        columns = {"best place": self.changes_, "2.5%": self._places_[ends[0]]}
+        columns["97.5%"] = self._places_[ends[1]]
+        table = {"change": [str(k + 1) for k in range(self.n_changes)]}
+        return [*blocks, table | {name: _as_text(places) for name, places in columns.items()}]
 
     def _residuals(self) -> list[QuantileResiduals]:
         model, (x, y, weights) = self._model, self._model.series.rows

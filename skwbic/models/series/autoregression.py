@@ -367,9 +367,19 @@ class AutoregressiveModel(Model):
         return [each._replace(expected=trend) for each in found]
 
     def pointwise_log_likelihood(self, theta: Array, rows: slice) -> Array:
-        """Return log p(row | all the other rows, theta).
+        """Return log p(row | all the other rows, theta)."""
+        surprise, variance = self._given_the_rest(theta, rows)
+        return -(np.log(2 * np.pi * variance) + np.square(surprise) / variance) / 2
 
-        That is normal, with a row of the precision matrix W'W, where W whitens the errors.
+    def simulate(self, theta: Array, rows: Array, rng: np.random.Generator) -> Array:
+        """Draw each of some consecutive rows given all the others, as leave-one-out scores it."""
+        surprise, variance = self._given_the_rest(theta, slice(rows[0], rows[-1] + 1))
+        return rng.normal(self.fit.y[rows] - surprise, np.sqrt(variance))
+
+    def _given_the_rest(self, theta: Array, rows: slice) -> tuple[Array, Array]:
+        """Return each row less its mean given the others, and its variance given them.
+
+        Both come from a row of the precision matrix W'W, where W whitens the errors.
         """
         fit, order = self.fit, self.order
         first, stop, _ = rows.indices(len(fit.y))
@@ -386,9 +396,8 @@ class AutoregressiveModel(Model):
         for weight, part in lags:
             pull[:, part] += weight * innovations
             precision[:, part] += np.square(weight)
-        kept, variance = slice(first - low, stop - low), theta[:, -1:]
-        misfit = np.square(pull[:, kept]) / (precision[:, kept] * variance)
-        return -(np.log(2 * np.pi * variance / precision[:, kept]) + misfit) / 2
+        kept = slice(first - low, stop - low)
+        return pull[:, kept] / precision[:, kept], theta[:, -1:] / precision[:, kept]
 
 
 class AutoregressiveSampler(LaplaceSampler):

@@ -16,7 +16,7 @@ from skwbic.numerics.quadrature import log_sum_exp
 
 NEARBY = 1 + 1e-3 * np.array([-1.0, 0.0, 1.0])
 """Multiples of beta, for differences of the log integral."""
-ODDS_ON_NO_CHANGE = 1.5
+ODDS_ON_NO_CHANGE = 2.0
 """Against one change, in a selector."""
 LEAST_SHARE = 1e-7
 """A node of less posterior probability is left out of predictions and draws."""

@@ -11,6 +11,7 @@ from scipy.special import gammaln, logsumexp, softmax
 from sklearn.compose import TransformedTargetRegressor
 from statsmodels.tsa.arima_process import arma_acovf
 
+from benchmarks import series_choices
 from skwbic import BayesPolyRegressor, WBICSelector, priors
 
 TIMES = np.arange(40.0)[:, None]
@@ -104,7 +105,14 @@ def test_forecasts_and_rows_are_the_conditional_normals_of_the_draws():
     pulls, scales = precision @ (Y - intercept - coef * times[:40]), np.diag(precision) ** -0.5
     parts = [slice(0, 1), slice(1, 20), slice(20, 39), slice(39, 40)]
     found = np.hstack([model._model.pointwise_log_likelihood(theta, rows) for rows in parts])
+    new = model._model.simulate(theta.repeat(4000, 0), np.arange(5, 9), np.random.default_rng(0))
+    assert_allclose(new.mean(axis=0), (Y - pulls * scales**2)[5:9], atol=0.05)
     assert_allclose(found[0], stats.norm.logpdf(pulls * scales**2, 0, scales))
+
+
+def test_forecast_intervals_cover_as_they_say():
+    shares = list(series_choices.coverage([0.7], 60, repeats=50).values())
+    assert 0.83 < np.mean(shares) < 0.96
 
 
 def test_a_long_forecast_settles_on_the_trend_whatever_the_seed(huron):

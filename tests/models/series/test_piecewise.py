@@ -14,6 +14,7 @@ from scipy import stats
 from scipy.linalg import block_diag
 from scipy.special import logsumexp, softmax
 
+from benchmarks import series_choices
 from skwbic import BayesPiecewiseRegressor, BayesPolyRegressor, WBICSelector
 
 EXACT = ["bic", "wbic", "log_marginal_likelihood"]
@@ -155,6 +156,17 @@ def test_coal_mining_disasters_became_rarer_about_1890():
     assert by_changes(3, family="poisson").fit(years, disasters).model_weights_[0] < 1e-9
 
 
+@pytest.mark.parametrize("family", ["normal", "poisson"])
+def test_noise_gets_no_change_and_true_changes_are_found(family):
+    def shares(n_changes, repeats):
+        found = series_choices.right_changes(family, 0, n_changes, 80, repeats)
+        return found["log_marginal_likelihood"], found["bic"]
+
+    assert shares(0, 20)[0] >= 0.95
+    ours, by_bic = shares(1, 12)
+    assert ours >= by_bic - 0.1 > 0.5
+
+
 def test_sharing_a_recursion_changes_no_result(nile):
     search = pickle.loads(pickle.dumps(by_changes(4).fit(*nile)))
     alone = [BayesPiecewiseRegressor(k).fit(*nile).log_marginal_likelihood_ for k in range(5)]
@@ -195,6 +207,7 @@ DAYS = pd.date_range("2020-01-01", periods=30)
 def test_dates_come_back_as_dates(X):
     model = BayesPiecewiseRegressor(random_state=0).fit(X, 9.0 * (DAYS.day > 20) + DAYS.day % 2)
     assert str(model.changes_[0]).startswith("2020-01-21")
+    assert "2020-01-21" in model.summary()
     assert model.sample_posterior(1)["changes"][0, 0] == model.changes_[0]
     assert model.predict(X)[-1] == pytest.approx(9.5, abs=0.1)
 
