@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skwbic.numerics.arrays import Array
 from skwbic.plot.base import TITLES, Display, add_legend, plain
-from skwbic.selection.report import clipped, short_names
+from skwbic.selection.report import SET_ASIDE, clipped, short_names
 
 MAX_LINES, MAX_NAMED, NAME_WIDTH = 8, 12, 30
 FEW, SHORT = 6, 30
@@ -39,6 +39,8 @@ class CriterionDisplay(Display):
     param_name : str, default=None
     lines : sequence of str, default=None
         The label of the line that each value lies on.
+    set_aside : sequence of int, default=()
+        The positions of the values that could not be chosen, whatever their scores.
 
     Attributes
     ----------
@@ -57,13 +59,14 @@ class CriterionDisplay(Display):
         best_index: int | None = None,
         param_name: str | None = None,
         lines: Sequence[str] | None = None,
+        set_aside: Sequence[int] = (),
     ) -> None:
         self.candidates = candidates
         self.scores = np.asarray(scores, dtype=float)
         self.errors = np.asarray(errors, dtype=float)
         self.criterion = criterion
         self.best_index = int(self.scores.argmax()) if best_index is None else best_index
-        self.param_name, self.lines = param_name, lines
+        self.param_name, self.lines, self.set_aside = param_name, lines, list(set_aside)
 
     @classmethod
     def from_estimator(cls, selector: Any, *, ax: Any = None) -> Self:
@@ -87,6 +90,7 @@ class CriterionDisplay(Display):
                     best_index=best,
                     param_name=key.rpartition("__")[2],
                     lines=lines,
+                    set_aside=[i for i, x in enumerate(results.get("note", ())) if SET_ASIDE in x],
                 ).plot(ax=ax)
         top = np.argsort(results["rank"], kind="stable")[:MAX_NAMED]
         top = np.sort(top) if len(top) <= FEW else top
@@ -122,10 +126,13 @@ class CriterionDisplay(Display):
             on = order[((lines == line) & is_defined & ~is_level)[order]]
             points = values[on], self.scores[on], 2 * self.errors[on]
             drawn.append(ax.errorbar(*points, fmt=style, markersize=4, capsize=3))
-            entries[line or "score"] = drawn[-1]
+            entries[line or ("score" if len(set(lines[~is_level])) == 1 else "plain")] = drawn[-1]
         self.errorbar_ = drawn[0]
         for i in np.flatnonzero(is_level & is_defined):
             entries[lines[i]] = ax.axhline(self.scores[i], ls="--", color=f"C{len(entries)}")
+        if self.set_aside:
+            crossed = values[self.set_aside], self.scores[self.set_aside]
+            (entries["set aside"],) = ax.plot(*crossed, "x", color="0.2", markersize=8, zorder=3)
         if len(undefined := values[~is_defined & ~is_level]):
             margin = {"transform": ax.get_xaxis_transform(), "color": "gray"}
             (entries["undefined"],) = ax.plot(undefined, [0.03] * len(undefined), "x", **margin)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from functools import partial
+from itertools import chain
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -21,7 +22,7 @@ from skwbic.estimators.base.coefficients import Coefficients
 from skwbic.estimators.base.fitted import Fitted
 from skwbic.estimators.base.lifecycle import LazyAttributesMixin, draw_seed
 from skwbic.estimators.base.regression import r_squared
-from skwbic.estimators.base.report import Block
+from skwbic.estimators.base.report import Block, Report
 from skwbic.estimators.inputs.columns import read_columns
 from skwbic.estimators.inputs.validation import ROW_DATA, check_complete, mean_over_rows
 from skwbic.inference.checks.findings import Finding
@@ -42,7 +43,7 @@ from skwbic.selection.candidates.routing import given, router
 from skwbic.selection.candidates.wrappers import final_names, final_step, with_final
 from skwbic.selection.estimates import average_coefficients, inside, transforms_of_y
 from skwbic.selection.parallel import Workers
-from skwbic.selection.report import Report, edge_notes
+from skwbic.selection.report import edge_notes
 from skwbic.selection.results import ranks, results_table, winner
 
 
@@ -75,14 +76,25 @@ class BaseSelector(LazyAttributesMixin, MetaEstimatorMixin, BaseEstimator):
             self.estimator = set_inner(self.estimator, inner)
         return self
 
-    def _report(self) -> Report:
-        """Describe the fitted selector."""
+    def _report(self) -> tuple[list[Block], list[str]]:
+        """Return the choice in words and in tables, and then the notes that call for action."""
         raise NotImplementedError
 
-    def summary(self) -> str:
-        """Return the table of candidates as text, with anything that qualifies the choice."""
+    def summary(self) -> Report:
+        """Return the choice and how sure it is, the leading candidates, and the winner's estimates.
+
+        It ends with any notes that call for action, and the findings of `check`.
+
+        Returns
+        -------
+        str
+            Within 100 columns. A notebook shows it as HTML.
+        """
         check_is_fitted(self)
-        return self._report().text()
+        ((choice, *tables), notes), winner = self._report(), self._winner()
+        source = partial(self._coefficients, average=False)
+        estimates, findings = (winner.estimates(source), winner.verdict()) if winner else ([], [])
+        return Report(choice, self._about(), *tables, *estimates, *notes, *findings)
 
     @available_if(_winner_has("coef_table"))
     def coef_table(self, coverage: float = 0.95, exponentiate: bool = False) -> dict[str, Any]:
@@ -129,17 +141,13 @@ class BaseSelector(LazyAttributesMixin, MetaEstimatorMixin, BaseEstimator):
             targets = [f"{name}({target})" for target in targets]
         return winner.about(targets) if winner else ""
 
-    def _closing(self) -> list[Block]:
-        """Return the winner's estimates and findings, or a pointer to those that take long."""
-        winner, source = self._winner(), partial(self._coefficients, average=False)
-        return [*winner.estimates(source), *winner.verdict()] if winner else []
-
     @property
     def _repr_html_(self) -> Callable[[], str]:
         if get_config()["display"] != "diagram":
             raise AttributeError("_repr_html_ is defined only when display is 'diagram'.")
-        fitted = self.__sklearn_is_fitted__()
-        return lambda: estimator_html_repr(self) + (self._report().html() if fitted else "")
+        if not self.__sklearn_is_fitted__():
+            return partial(estimator_html_repr, self)
+        return lambda: estimator_html_repr(self) + Report(*chain(*self._report()))._repr_html_()
 
     def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
         html = {"text/html": self._repr_html_()} if hasattr(self, "_repr_html_") else {}
@@ -321,8 +329,8 @@ class GridSelector(BaseSelector):
             # On few distinct values higher degrees repeat a model, and would multiply its weight.
             sizes = [candidate.model.n_parameters for candidate in candidates]
             candidates = candidates[: sizes.index(max(sizes)) + 1]
-            self._cut_notes_ = cut_notes(len(candidates) - 1, Fitted(candidates[0].final).schema)
-        self._has_every_degree_ = len(candidates) < len(entries)
+            if len(candidates) == len(entries):
+                self._cut_notes_ = cut_notes(len(entries) - 1, Fitted(candidates[0].final).schema)
         return candidates
 
     def _log_prior(self, candidates: Sequence[Candidate]) -> Array:
@@ -334,13 +342,12 @@ class GridSelector(BaseSelector):
         return log_model_prior(self.model_prior, declared)
 
     def _notes_on_grid(self) -> list[str]:
-        if self._has_every_degree_:
-            return self._stop_notes_
-        return (
-            edge_notes(self.results_["params"], self.best_index_)
-            + self._cut_notes_
-            + self._stop_notes_
-        )
+        winner, params = self._winner(), self.results_["params"]
+        most = {"n_components": getattr(self, "n_features_in_", 0)}  # of a step such as PCA
+        if "n_components" in final_step(self.best_estimator_).get_params():
+            most = {}
+        notes = edge_notes(params, self.best_index_, most | (winner.largest() if winner else {}))
+        return notes + self._cut_notes_ + self._stop_notes_
 
     def _conclude(
         self, candidates: Sequence[Candidate], log_weights: Array, columns: dict[str, Any]

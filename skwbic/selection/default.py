@@ -19,6 +19,7 @@ from skwbic.selection.candidates.candidate import Candidate, fit_candidates
 from skwbic.selection.candidates.grid import smooth_entry
 from skwbic.selection.judging import score_all
 from skwbic.selection.parallel import Workers
+from skwbic.selection.report import SET_ASIDE
 from skwbic.selection.serial import SERIAL_COST, serial_entries
 
 SMOOTH_COST = 3.0
@@ -137,7 +138,7 @@ class Trial:
         squares = self._squared_errors((rows.y - values) / rows.sigma, leverages / rows.sigma**2)
         own, rival = self._mean(squares), self._mean(self.by_smooth)
         if own > rival * np.exp(2 * WORSE_BY / rows.n) + self.harmless:
-            return "Set aside: it predicts left-out rows clearly worse than the smooth does."
+            return f"{SET_ASIDE}: it predicts left-out rows clearly worse than the smooth does."
         if degree < FIRST_WILD_DEGREE or not self.outer.any() or self.outer.all():
             return None
         X, y, weights, sigma = (x[~self.outer] for x in (rows.X, rows.y, rows.weights, rows.sigma))
@@ -145,7 +146,7 @@ class Trial:
         squares = np.square((rows.y - _apply(refit, rows.X)[0]) / rows.sigma)
         allowed = (self._mean(squares, self.outer) - self.harmless / OUTER) / MISSES_BY
         if allowed > rival and allowed > self._mean(self.outer_by_smooth, self.outer):
-            return "Set aside: fitted without the outermost rows, it swings far from them."
+            return f"{SET_ASIDE}: fitted without the outermost rows, it swings far from them."
         return None
 
 

@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from skwbic.estimators.base.fitted import Fitted
 from skwbic.estimators.base.lifecycle import all_or_nothing, draw_seed
+from skwbic.estimators.base.report import Block
 from skwbic.exceptions import UndefinedCriterionError
 from skwbic.inference.criteria.switch import SwitchResult, check_theta, switch_distribution
 from skwbic.inference.sequential import Sequential, Steps
@@ -20,7 +21,7 @@ from skwbic.selection.candidates.candidate import Candidate, evidence_mismatch
 from skwbic.selection.candidates.routing import given
 from skwbic.selection.orders import by_value, in_order, shuffled
 from skwbic.selection.parallel import Workers
-from skwbic.selection.report import Report, lead_note, marked, numbers
+from skwbic.selection.report import Leaders
 
 MAX_DEFAULT_SLOPES = 40
 """A row costs the square of a candidate's terms, in every order."""
@@ -242,28 +243,24 @@ class SwitchSelector(GridSelector):
         }
         self._conclude(candidates, scores, columns)
 
-    def _report(self) -> Report:
-        results, best = self.results_, self.best_index_
-        names, weight = results["name"], results["weight"][best]
-        columns = {"  candidate": marked(names, best)}
-        columns |= {name: numbers(results[name]) for name in ("log_loss", "bayes_weight", "weight")}
-        switch, bayes = self.switch_log_loss_[-1], self.bayes_log_loss_[-1]
-        notes = [
-            "The weight is the probability of being the model for the next row: larger is better.",
+    def _report(self) -> tuple[list[Block], list[str]]:
+        leaders = Leaders.of(self.results_, self.criterion_)
+        losses = (
             f"Log loss is in nats, over {len(self.switch_log_loss_):,} rows: lower is better. The "
-            f"switch has {switch:.3f}, and the Bayesian average {bayes:.3f}.",
-        ]
-        errors = np.nan_to_num(results["weight"] * results["score_error"])
-        if self.n_orders_ > 1:
-            columns["error"] = numbers(errors)
-            notes.append(
-                f"The weights average {self.n_orders_} random orders of the rows; the log losses "
-                "are those of the first."
-            )
-        notes += lead_note(names, results["score"], errors / weight, best)
-        notes += self._notes_on_grid()
-        headline = f"{names[best]} is chosen by the switch distribution, with weight {weight:.3f}."
-        return Report(headline, columns, notes)
+            f"switch has {self.switch_log_loss_[-1]:.2f}, and the Bayesian average "
+            f"{self.bayes_log_loss_[-1]:.2f}."
+        )
+        orders = (
+            f"The weights average {self.n_orders_} random orders of the rows; the log losses are "
+            "those of the first."
+        )
+        tables = leaders.table(["log_loss", "bayes_weight"])
+        return [
+            leaders.choice(),
+            *tables,
+            losses,
+            orders * (self.n_orders_ > 1),
+        ], self._notes_on_grid()
 
 
 def _check_candidates(candidates: Sequence[Candidate]) -> None:

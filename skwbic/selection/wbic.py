@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from skwbic.estimators.base.lifecycle import all_or_nothing
+from skwbic.estimators.base.report import Block
 from skwbic.estimators.inputs.validation import count_rows
 from skwbic.exceptions import UndefinedCriterionError
 from skwbic.inference.criteria.table import FACTORS, POINTWISE, selection_criterion
@@ -18,7 +19,7 @@ from skwbic.selection.candidates.routing import given
 from skwbic.selection.default import Standing, with_rivals
 from skwbic.selection.judging import choose_criterion, score_all
 from skwbic.selection.parallel import Workers
-from skwbic.selection.report import Report, direction_note, lead_note, marked, numbers
+from skwbic.selection.report import Leaders, candidate_notes
 from skwbic.selection.results import score_columns
 
 
@@ -163,7 +164,7 @@ class WBICSelector(GridSelector):
         if self._has_default_grid and self.criterion == "auto" and self.model_prior is None:
             standing = with_rivals(standing, (X, y, params), workers)
             if standing.criterion != criterion:
-                self._reason_ = "It is the one by which the smooth meets the polynomials."
+                self._reason_ = "The smooth meets the polynomials by it."
 
         candidates, log_prior, self.criterion_, found = standing
         self._criteria_ = list(dict.fromkeys([self.criterion_, *extras]))
@@ -172,32 +173,23 @@ class WBICSelector(GridSelector):
         }
         columns = score_columns({self.criterion_: found, **more})
         self._conclude(candidates, standing.log_weights, columns)
-        self._lead_scores_ = standing.log_weights
+        self._has_prior_ = len(set(log_prior[log_prior > -np.inf])) > 1
         if self.criterion_ in POINTWISE:
             self.results_ |= _pointwise_columns(
                 candidates, self.criterion_, columns["score"], self.best_index_
             )
         return self
 
-    def _report(self) -> Report:
-        results, best = self.results_, self.best_index_
-        names, weight = results["name"], results["weight"][best]
-        columns = {"  candidate": marked(names, best)}
-        columns |= {name: numbers(results[name]) for name in self._criteria_}
-        columns |= {"score": numbers(results["score"]), "error": numbers(results["score_error"])}
-        for name in ("difference_error", "max_pareto_k", "weight"):
-            if name in results:
-                columns[name] = numbers(results[name])
-        notes = [direction_note(self._criteria_)]
-        if self._reason_:
-            notes.append(f"criterion='auto' used {self.criterion_}. {self._reason_}")
-        notes += lead_note(names, self._lead_scores_, results["score_error"], best)
-        notes += self._notes_on_grid()
-        notes += [
-            f"{name}: {note}" for name, note in zip(names, results["note"], strict=True) if note
-        ]
-        headline = f"{names[best]} is chosen by {self.criterion_}, with weight {weight:.3f}."
-        return Report(headline, columns, notes)
+    def _report(self) -> tuple[list[Block], list[str]]:
+        leaders = Leaders.of(self.results_, self.criterion_)
+        reason = self._reason_ and f"criterion='auto' used {self.criterion_}. {self._reason_}"
+        prior = "They include the candidates' unequal prior weights." * self._has_prior_
+        notes = self._notes_on_grid() + candidate_notes(self.results_, self.best_index_)
+        return [
+            leaders.choice(),
+            *leaders.table(self._criteria_[1:], prior=prior),
+            reason or "",
+        ], notes
 
 
 def _pointwise_columns(

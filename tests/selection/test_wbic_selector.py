@@ -230,7 +230,7 @@ def test_names_stay_text_in_the_notebook_table(cars):
     search = WBICSelector([("<b>line</b>", BayesPolyRegressor())]).fit(*cars)
     html = search._repr_mimebundle_()["text/html"]
 
-    assert "<td>* &lt;b&gt;line&lt;/b&gt;</td>" in html
+    assert ">* &lt;b&gt;line&lt;/b&gt;</td>" in html
     assert "<b>line" not in html
 
 

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, Protocol, runtime_checkable
 
+import numpy as np
+
 from skwbic.estimators.base.coefficients import Coefficients
 from skwbic.estimators.base.estimator import BayesEstimator
 from skwbic.estimators.base.report import Block
@@ -67,6 +69,17 @@ class Fitted:
         parts = self.features if self.table.y is None else self._estimator._parts()
         found = self._estimator._residuals()
         return {None if each.part is None else parts[each.part]: each for each in found}
+
+    def largest(self) -> dict[str, int]:
+        """Return the values of `degree` and `rank` beyond which these data give no new model."""
+        X, y = self.table.counted()[:2]
+        params, most = self._estimator.get_params(), {}
+        if "rank" in params and y is not None:
+            most["rank"] = min(X.shape[1], y[0].size)
+        if "degree" in params:
+            counts = [len(np.unique(column)) - 1 for column in X.T]
+            most["degree"] = len(counts) if params.get("interaction_only") else sum(counts)
+        return most
 
     def target(self) -> Array | None:
         """Return the y of the fit, in a form that `fit` accepts."""

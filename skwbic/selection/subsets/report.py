@@ -1,61 +1,35 @@
 """A survey of subsets for people to read."""
 
 from collections import Counter
-from typing import NamedTuple
 
 import numpy as np
 
+from skwbic.estimators.base.report import Block
 from skwbic.inference.criteria.table import FACTORS
-from skwbic.selection.report import Report, direction_note, lead_note, marked, numbers
+from skwbic.selection.report import Leaders, error_cell, shares
 from skwbic.selection.results import TIE
 from skwbic.selection.subsets.survey import Survey
 
-SHOWN = 10
-"""The subsets in a summary."""
+MOST_EFFECTS = 30
 
 
-class Reports(NamedTuple):
-    """Two tables, one after the other."""
-
-    effects: Report
-    subsets: Report
-
-    def text(self) -> str:
-        """Return plain text."""
-        return "\n\n".join(report.text() for report in self)
-
-    def html(self) -> str:
-        """Return HTML."""
-        return "".join(report.html() for report in self)
-
-
-def describe(survey: Survey) -> Reports:
-    """Describe the effects, and the best subsets."""
-    top, criterion = survey.order[:SHOWN], survey.criterion
-    names, scores = [survey.name(i) for i in top], survey.scores.take(top)
-    stars = np.where(survey.subsets[survey.best], "* ", "  ")
-    by_effect = {
-        "  effect": [star + name for star, name in zip(stars, survey.effects.names, strict=True)],
-        "inclusion": numbers(survey.probabilities),
-        "error": numbers(survey.errors),
+def describe(survey: Survey) -> tuple[list[Block], list[str]]:
+    """Describe the choice, the effects and the best subsets; and then the notes."""
+    leaders = Leaders.of(survey.results, survey.criterion)
+    leaders = leaders._replace(names=[f"[{name}]" for name in leaders.names])
+    shown = np.sort(np.argsort(-survey.probabilities, kind="stable")[:MOST_EFFECTS])
+    stars, names = np.where(survey.subsets[survey.best], "* ", "  "), survey.effects.names
+    effects = {
+        "  effect": [stars[i] + names[i] for i in shown],
+        "inclusion": shares(survey.probabilities[shown]),
     }
-    by_subset = {
-        "  subset": marked(names, 0),
-        criterion: numbers(FACTORS[criterion] * scores.values),
-        "score": numbers(scores.values),
-        "error": numbers(scores.errors),
-        "weight": numbers(survey.weights[top]),
-    }
-    notes = [direction_note([criterion]), *_notes(survey)]
-    if survey.best == survey.top:
-        notes += lead_note([f"[{x}]" for x in names], survey.log_posterior[top], scores.errors, 0)
-    headline = (
-        f"[{names[0]}] is chosen by {criterion}, with weight {survey.weights[survey.best]:.3f}."
-    )
-    return Reports(
-        Report(f"{headline}\n{_method(survey)}", by_effect, []),
-        Report(f"The best {len(top)} subsets:", by_subset, notes + survey.doubts),
-    )
+    if any(errors := list(map(error_cell, survey.errors[shown]))):
+        effects["± sampling"] = errors
+    rest = f"The other {len(names) - len(shown):,} effects are less likely, and are in effects_."
+    prior, *notes = _notes(survey)
+    blocks: list[Block] = [leaders.choice("subset"), effects, rest * (len(shown) < len(names))]
+    blocks += [*leaders.table(what="subset", prior=prior), _method(survey)]
+    return blocks, notes + survey.doubts
 
 
 def _method(survey: Survey) -> str:

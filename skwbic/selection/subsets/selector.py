@@ -18,6 +18,7 @@ from skwbic.estimators.base.export import check_draws
 from skwbic.estimators.base.fitted import Fitted
 from skwbic.estimators.base.lifecycle import all_or_nothing, draw_seed
 from skwbic.estimators.base.regression import intervals
+from skwbic.estimators.base.report import Block
 from skwbic.estimators.inputs.columns import Schema, as_frame, is_frame
 from skwbic.estimators.inputs.validation import read_coded, read_weights
 from skwbic.exceptions import CriterionWarning, UndefinedCriterionError
@@ -387,7 +388,7 @@ class SubsetSelector(SelectorMixin, BaseSelector):
         check_is_fitted(self)
         return self.effects_["chosen"][self._survey_.effects.of_column]
 
-    def _report(self) -> Any:
+    def _report(self) -> tuple[list[Block], list[str]]:
         return describe(self._survey_)
 
 
