@@ -48,10 +48,7 @@ def test_imports_go_one_way(layer):
 
 def test_generic_code_names_no_model():
     for path in MODULES:
-        if (
-            path.relative_to(PACKAGE).parts[0] in ("selection", "plot")
-            and "subsets" not in path.parts
-        ):
+        if path.relative_to(PACKAGE).parts[0] in ("selection", "plot"):
             assert ["skwbic", "models"] not in [name[:2] for name in imports(path)], path
 
 

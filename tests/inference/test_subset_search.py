@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy.special import expit, softmax
 
-from skwbic.inference.subsets.search import Effort, correct, search
+from skwbic.inference.subsets.moves import Landscape, Moves
+from skwbic.inference.subsets.search import QUICK, correct, remembering, search, shorten
 from skwbic.inference.subsets.space import SubsetSpace
 
 
@@ -12,16 +13,44 @@ def main_effects(size, uniform=True):
     return SubsetSpace([(i,) for i in range(size)], np.zeros(size, bool), uniform=uniform)
 
 
+def hierarchy(uniform):
+    effects = [*combinations(range(4), 1), *combinations(range(4), 2), (0, 1, 2)]
+    return SubsetSpace(effects, np.arange(11) == 3, uniform=uniform)
+
+
+def run(space, score, effort=QUICK, deadline=np.inf):
+    landscape = Landscape(space, score, np.eye(len(space.forced)), deadline)
+    return search(landscape, effort, np.random.default_rng(0))
+
+
 def assert_finds(space, score, expected):
-    visits = search(space, score, Effort(64, 2**21), np.random.default_rng(0))
-    assert visits.warning is None
+    visits, found = run(space, score)
+    assert found.status == "converged"
     assert visits.errors.max() <= 0.02
-    assert np.all(np.abs(visits.weights @ visits.subsets - expected) <= 4 * visits.errors + 1e-12)
+    assert np.all(np.abs(visits.probabilities - expected) <= 4 * visits.errors + 1e-12)
     return visits
 
 
+@pytest.mark.parametrize("kind", ["flip", "jump"])
+def test_each_move_leaves_the_posterior_alone(kind):
+    space, rng = hierarchy(uniform=False), np.random.default_rng(0)
+    gains, listed, likeness = rng.normal(size=11), space.enumerate(1000), rng.random((11, 11))
+    landscape = Landscape(space, lambda subsets: subsets @ gains, likeness)
+    weights = softmax(landscape(listed))
+    moves = Moves(landscape, rng.choice(listed, 200, p=softmax(listed @ -gains)), rng)
+    subsets = start = rng.choice(listed, 10_000, p=weights)
+
+    for _ in range(20):
+        proposed, log_ratio = getattr(moves, kind)(subsets)
+        moved = np.log(rng.random(10_000)) < log_ratio + landscape(proposed) - landscape(subsets)
+        subsets = np.where(moved[:, None], proposed, subsets)
+
+    assert np.any(subsets != start, axis=1).mean() > 0.3
+    np.testing.assert_allclose(subsets.mean(axis=0), weights @ listed, atol=4 * 0.005)
+
+
 def test_independent_effects_get_their_own_probabilities():
-    log_odds = np.linspace(-5, 5, 40)
+    log_odds = np.linspace(-12, 12, 40)
 
     visits = assert_finds(main_effects(40), lambda x: x @ log_odds, expit(log_odds))
 
@@ -30,8 +59,7 @@ def test_independent_effects_get_their_own_probabilities():
 
 @pytest.mark.parametrize("uniform", [False, True])
 def test_a_hierarchy_matches_its_list(uniform):
-    effects = [*combinations(range(4), 1), *combinations(range(4), 2), (0, 1, 2)]
-    space = SubsetSpace(effects, np.arange(11) == 3, uniform=uniform)
+    space = hierarchy(uniform)
     gains, listed = np.random.default_rng(1).normal(size=11), space.enumerate(1000)
     expected = softmax(listed @ gains + space.log_prior(listed)) @ listed
 
@@ -48,27 +76,38 @@ def test_distant_modes_get_their_shares():
     assert_finds(space, score, np.where(first, 0.8, 0.2))
 
 
-def test_a_search_that_runs_out_says_so():
-    visits = search(
-        main_effects(60), lambda x: 0.0 * x[:, 0], Effort(16, 100), np.random.default_rng(0)
-    )
+@pytest.mark.parametrize("limit", [{"effort": QUICK._replace(max_steps=20)}, {"deadline": 0.0}])
+def test_a_search_that_runs_out_says_so(limit):
+    visits, found = run(main_effects(60), lambda x: 0.0 * x[:, 0], **limit)
 
-    assert "Raise max_subsets" in visits.warning
+    assert found.is_pending
+    assert ("max_time" in found.note) == ("deadline" in limit)
+    assert np.exp(visits.log_weights).sum() == pytest.approx(1, abs=0.01)
 
 
 def test_a_search_of_biased_scores_is_corrected_by_the_true_ones():
     log_odds, bias = np.linspace(-3, 3, 30), np.where(np.arange(30) == 15, 1.0, 0.05)
-    rough = search(
-        main_effects(30),
-        lambda x: x @ (log_odds + bias),
-        Effort(64, 2**21),
-        np.random.default_rng(0),
-    )
+    rough = run(main_effects(30), lambda x: x @ (log_odds + bias))[0]
+    short, chances = shorten(rough, 512)
 
-    visits = correct(rough, lambda x: x @ log_odds)
+    visits, is_good = correct(short, chances, short.subsets @ log_odds)
 
+    assert is_good
     assert len(visits.subsets) < len(rough.subsets) / 5
     assert visits.errors.max() < 0.03
-    assert np.all(np.abs(visits.weights @ visits.subsets - expit(log_odds)) < 4 * visits.errors)
-    assert correct(rough, lambda x: x @ -log_odds) is None
-    assert correct(rough, lambda x: np.full(len(x), -np.inf)) is None
+    assert np.all(np.abs(visits.probabilities - expit(log_odds)) < 4 * visits.errors)
+    assert not correct(short, chances, short.subsets @ -log_odds)[1]
+    assert not correct(short, chances, np.full(len(chances), -np.inf))[1]
+
+
+def test_a_costly_score_is_asked_about_each_subset_once():
+    asked = []
+
+    def score(subsets):
+        asked.extend(map(tuple, subsets))
+        return subsets @ np.array([1.0, 2.0, 4.0])
+
+    remembered, subsets = remembering(score), np.random.default_rng(0).random((2, 20, 3)) < 0.5
+
+    np.testing.assert_array_equal([remembered(x) for x in subsets], subsets @ [1, 2, 4])
+    assert len(asked) == len(set(asked))

@@ -3,7 +3,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from skwbic.inference.subsets.space import SubsetSpace, inclusion, thin
+from skwbic.inference.subsets.space import SubsetSpace, inclusion, inclusion_errors, thin
 
 EFFECTS = [(0,), (1,), (2,), (0, 0), (0, 1), (1, 2), (0, 0, 1)]
 NONE = np.zeros(7, dtype=bool)
@@ -35,13 +35,24 @@ def test_the_prior_is_even_over_the_number_of_free_main_effects():
     np.testing.assert_allclose(by_size, [0, 1 / 3, 1 / 3, 1 / 3])
 
 
+def test_the_prior_is_nil_outside_the_space():
+    space = SubsetSpace(EFFECTS, np.arange(7) == 1, uniform=False)
+    everything = np.array(list(product([False, True], repeat=7)))
+
+    inside = everything[space.log_prior(everything) > -np.inf]
+
+    assert sorted(map(tuple, inside)) == sorted(map(tuple, space.enumerate(100)))
+
+
 def test_inclusion_errors_match_a_simulation():
     rng = np.random.default_rng(0)
     subsets, scores, errors = rng.random((8, 3)) < 0.5, rng.normal(size=8), rng.uniform(0, 0.1, 8)
     noisy = np.exp(scores + errors * rng.normal(size=(20_000, 8)))
     simulated = noisy @ subsets / noisy.sum(axis=1, keepdims=True)
+    weights = np.exp(scores) / np.exp(scores).sum()
 
-    found = inclusion(subsets, np.exp(scores) / np.exp(scores).sum(), errors)
+    probabilities = inclusion(subsets, weights)
+    found = probabilities, inclusion_errors(subsets, probabilities, weights * errors)
 
     np.testing.assert_allclose(found, [simulated.mean(axis=0), simulated.std(axis=0)], rtol=0.03)
 

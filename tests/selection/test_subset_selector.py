@@ -92,6 +92,47 @@ def test_a_sampled_search_agrees_with_the_list(crime):
     assert_allclose(sampled.predict(crime[0]), listed.predict(crime[0]), atol=0.005)
 
 
+@pytest.mark.parametrize(("n_rows", "n_columns", "n_together"), [(100, 300, 2), (400, 150, 4)])
+def test_columns_that_matter_only_together_are_found(n_rows, n_columns, n_together):
+    rng = np.random.default_rng(0)
+    X, hidden = rng.normal(size=(n_rows, n_columns)), rng.normal(size=n_rows)
+    last, *others = together = rng.choice(n_columns, n_together, replace=False)
+    X[:, last] = X[:, others].sum(axis=1) + 0.02 * hidden
+
+    selector = SubsetSelector(random_state=0).fit(X, 2 * hidden + rng.normal(size=n_rows))
+
+    assert np.all(selector.inclusion_probabilities_[together] > 0.99)
+
+
+def test_wide_noise_gets_the_empty_subset():
+    X = np.random.default_rng(0).normal(size=(40, 121))
+
+    selector = SubsetSelector(random_state=0).fit(X[:, 1:], X[:, 0])
+
+    assert selector.best_params_ == {"subset": ()}
+    assert selector.inclusion_probabilities_.sum() < 6
+    assert "1.10 nats for each effect beyond 8" in " ".join(selector.summary().split())
+
+
+def test_a_search_sees_what_rounding_hides_from_its_guide():
+    X = np.random.default_rng(0).normal(size=(60, 21))
+    y = X[:, 0] + 1e-8 * X[:, 1] + 1e-10 * X[:, 20]
+
+    selector = SubsetSelector(random_state=0).fit(X[:, :20], y)
+
+    assert_allclose(selector.inclusion_probabilities_, np.arange(20) < 2, atol=1e-3)
+
+
+def test_a_search_stops_at_max_time(crime):
+    selector = SubsetSelector(max_subsets=100, max_time=1e-9, random_state=0)
+
+    with pytest.warns(ConvergenceWarning, match="Raise max_time"):
+        selector.fit(*crime)
+
+    assert np.isnan(selector.inclusion_errors_).all()
+    assert selector.model_weights_.sum() == pytest.approx(1)
+
+
 def test_more_columns_than_rows():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(30, 50))
@@ -485,4 +526,4 @@ def test_bic_of_subsets_that_nearly_interpolate_is_doubted():
     with pytest.warns(ConvergenceWarning, match="by chance"):
         selector.fit(X[:, 1:], X[:, 0])
 
-    assert np.all(selector.inclusion_errors_ == 0.5)
+    assert np.isnan(selector.inclusion_errors_).all()

@@ -17,6 +17,7 @@ FACTORS = {
     "learning_coefficient": 1.0,
 }
 """What a score is multiplied by to give the customary value."""
+PENALISED = ("bic", "aic", "aicc")
 POINTWISE = ("looic", "waic")
 SELECTION_CRITERIA = tuple(name for name in FACTORS if name != "learning_coefficient")
 

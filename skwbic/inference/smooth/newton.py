@@ -45,16 +45,15 @@ def highest(objective: Objective, points: Array) -> Array:
 
 
 def inverse_root(precision: Array) -> Array:
-    """Return a root of the inverse of `precision`, with any negative curvature made positive."""
-    size = np.sqrt(np.abs(precision.diagonal())) + 1e-150
-    scaled = precision / size / size[:, None]
-    scaled.flat[:: len(size) + 1] += 1e-14
+    """Return a root of the inverse of each `precision`, any negative curvature made positive."""
+    size = np.sqrt(np.abs(precision.diagonal(axis1=-2, axis2=-1)))[..., None] + 1e-150
+    scaled = precision / size / size.swapaxes(-1, -2) + 1e-14 * np.eye(size.shape[-2])
     try:
-        root = np.linalg.inv(np.linalg.cholesky(scaled)).T
+        root = np.linalg.inv(np.linalg.cholesky(scaled)).swapaxes(-1, -2)
     except np.linalg.LinAlgError:
         values, vectors = np.linalg.eigh(scaled)
-        root = vectors / np.sqrt(np.abs(values) + 1e-14)
-    return root / size[:, None]
+        root = vectors / np.sqrt(np.abs(values[..., None, :]) + 1e-14)
+    return root / size
 
 
 def bordered(corner: Array, objective: Objective, point: Array) -> Array:

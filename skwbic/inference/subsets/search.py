@@ -1,255 +1,230 @@
 """Samples subsets in proportion to their posterior, where they are too many to list."""
 
-from collections.abc import Callable, Iterable
-from itertools import islice
+import time
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
-from scipy.stats import rankdata
+from scipy.special import log_softmax, softmax
 
-from skwbic.inference.estimates import mean_of_groups
-from skwbic.inference.subsets.space import SubsetSpace, inclusion, thin
+from skwbic.inference.estimates import mean_of_groups, summarise
+from skwbic.inference.measurement import Measurement, Quantity
+from skwbic.inference.run import Goal, Refinement, Run, Settings
+from skwbic.inference.subsets.moves import DECIMALS, Landscape, Moves
+from skwbic.inference.subsets.scorer import Score
+from skwbic.inference.subsets.space import inclusion, inclusion_errors, sides, thin
 from skwbic.numerics.arrays import Array
 
-AIM, ENOUGH = 0.005, 0.02
-"""Standard errors of inclusion probabilities: for a cheap search, and for any."""
-CHEAP = 1 / 64
-"""The share of `max_scored` up to which a search is cheap, if its rounds are short too."""
-SHORT_ROUND = 512
-LARGEST_START = 64
-"""The most effects with which a chain starts."""
-FLIPS = 1.5
-"""The effects that an ordinary proposal changes, on average."""
-ARCHIVE = 4096
-"""The earlier states that the proposals learn from."""
-MAX_STEPS = 2**13
-"""The length of a round after which no longer one is tried."""
-MAX_HELD = 2**28
-"""Subsets scored times effects."""
-OFTEN, LEADERS = 50, 100
-"""The best subsets, as many as were visited `OFTEN` or else `LEADERS`, get exact ratios."""
-SHORTLIST = 1024
-"""The subsets that stand for all that a search of approximate scores has visited."""
+TOL, FEW_EFFECTS = 0.02, 24
+"""The standard error that every inclusion probability must meet; half that among so few effects."""
+FIRST_STEPS = 512
+JUMP_EVERY = 3
+FIRST_LESSON, LESSON_GROWTH = 16, 1.6
+"""The proposals learn at this step, and whenever the steps have grown by this factor."""
+HOTTEST = 0.003
+"""The least power of the likelihood at which a chain starts, so that some reach other modes."""
+BURN_IN = 0.3
+MAX_RECORDS = 256
+"""The states kept of each chain, evenly spaced."""
+WATCHED, GROUPS = 4, 32
+"""Mixing is tested on so many effects of the largest errors, in so many groups of chains."""
+LEADERS = 100
+"""The best subsets, whose weights get their exact ratios."""
 MAX_INFLATION = 2.0
-"""The factor by which correcting those scores may raise a variance."""
+"""The factor by which correcting a guide may raise a variance."""
 
 
 class Effort(NamedTuple):
     """How hard to search."""
 
     n_chains: int
-    max_scored: int
-    boldness: float = 0.25
-    """The share of blind proposals, and of differential ones. Most are new subsets, and fail."""
+    warm_steps: int
+    max_steps: int
+    tol: float = TOL
+
+    @classmethod
+    def of(cls, n_effects: int, max_tried: int, *, is_quick: bool) -> "Effort":
+        """Return the effort that scores deserve. It allows `max_tried` proposals or more."""
+        effort = QUICK if is_quick else COSTLY
+        tol = TOL / 2 if is_quick and n_effects <= FEW_EFFECTS else TOL
+        return effort._replace(
+            max_steps=max(effort.max_steps, max_tried // effort.n_chains), tol=tol
+        )
+
+
+QUICK, COSTLY = Effort(128, 64, 2**15), Effort(16, 16, 2**14)
 
 
 class Visits(NamedTuple):
     """What a search found."""
 
-    positions: Array
-    """Of these subsets, among all that were scored and in that order."""
     subsets: Array
-    weights: Array
+    log_posterior: Array
+    log_weights: Array
+    is_leader: Array
+    probabilities: Array
     errors: Array
     """Of each effect's inclusion probability."""
-    log_posterior: Array
-    warning: str | None
 
 
-class Memo:
-    """Numbers the subsets as they are first met, and scores each one once."""
-
-    def __init__(self, space: SubsetSpace, score: Callable[[Array], Array]) -> None:
-        self.space, self.score = space, score
-        self.positions: dict[bytes, int] = {}
-        self.log_posterior = np.empty(0)
-
-    def __len__(self) -> int:
-        return len(self.positions)
-
-    def look_up(self, subsets: Array) -> Array:
-        """Return the subsets' positions in `log_posterior`."""
-        known, positions = len(self), self.positions
-        packed = np.ascontiguousarray(np.packbits(subsets, axis=1))
-        keys = packed.view(f"V{packed.shape[1]}").ravel().tolist()
-        found = np.array([positions.setdefault(key, len(positions)) for key in keys])
-        if len(self) > known:
-            if len(self) > len(self.log_posterior):
-                self.log_posterior = np.r_[self.log_posterior, np.full(len(self), -np.inf)]
-            distinct, first = np.unique(found, return_index=True)
-            new = subsets[first[distinct >= known]]
-            self.log_posterior[known : len(self)] = self.score(new) + self.space.log_prior(new)
-        return found
-
-    def subsets(self, positions: Array) -> Array:
-        """Return the subsets at these positions."""
-        keys = islice(self.positions, positions.max() + 1)
-        packed = np.frombuffer(b"".join(keys), np.uint8).reshape(positions.max() + 1, -1)
-        return np.unpackbits(packed[positions], axis=1, count=len(self.space.forced)).astype(bool)
+def _keys(subsets: Array) -> Array:
+    packed = np.ascontiguousarray(np.packbits(subsets, axis=1))
+    return packed.view(f"V{packed.shape[1]}").ravel()
 
 
-class Round(NamedTuple):
-    """A stretch of all the chains."""
+def remembering(score: Score) -> Score:
+    """Return a `score` that is asked about each subset only once."""
+    known: dict[bytes, float] = {}
 
-    positions: Array
-    """Shape (steps, chains)."""
-    held: Array
-    """The steps in which each chain held each effect."""
+    def look_up(subsets: Array) -> Array:
+        keys = _keys(subsets).tolist()
+        if new := {key: i for i, key in enumerate(keys) if key not in known}:
+            known.update(zip(new, score(subsets[list(new.values())]), strict=True))
+        return np.array([known[key] for key in keys])
+
+    return look_up
 
 
-class Chains:
-    """Metropolis chains whose proposals flip some effects, in one of three ways.
+class SubsetRun(Run):
+    """Metropolis chains. It measures the log posterior, with the largest error of an inclusion."""
 
-    Informed flips would leave alone independent effects of the probabilities that the last round
-    found (Griffin, Łatuszyński and Steel, 2021). Blind ones free a chain from a subset that those
-    probabilities make rare. Differential ones flip where two earlier states differ, and so pass
-    between modes. An effect whose parents are absent is given a hidden state, drawn afresh at
-    each step, with which it enters if they do.
+    quantities = (Quantity.MEAN,)
+    first_steps = FIRST_STEPS
+
+    def __init__(self, landscape: Landscape, effort: Effort, rng: np.random.Generator) -> None:
+        self.landscape, self.rng = landscape, rng
+        self._warm_steps, self.max_steps = effort.warm_steps, effort.max_steps
+        peaks = landscape.peaks()
+        starts = peaks[np.arange(effort.n_chains) // 8 % len(peaks)]
+        self.subsets = landscape.scatter(starts, rng)
+        self._heats = np.resize(np.geomspace(1, HOTTEST, 8), effort.n_chains)
+        self.parts, self.moves = landscape.parts(self.subsets), Moves(landscape, self.subsets, rng)
+        self._states, self._heights = [self.subsets.copy()], [self.parts.sum(axis=0)]
+        self._step, self._gap, self._lesson = 0, 1, float(FIRST_LESSON)
+
+    def _move(self) -> None:
+        warmth = max(1 - self._step / self._warm_steps, 0)
+        is_jump = not warmth and self._step % JUMP_EVERY == 0
+        propose = self.moves.jump if is_jump else self.moves.flip
+        proposed, log_ratio = propose(self.subsets)
+        live = np.flatnonzero((log_ratio > -np.inf) & (proposed != self.subsets).any(axis=1))
+        parts = self.parts.copy()
+        parts[:, live] = self.landscape.parts(proposed[live])
+        by_prior, by_score = parts - self.parts
+        log_ratio += by_prior + self._heats**warmth * by_score
+        moved = log_ratio > -self.rng.standard_exponential(len(proposed))
+        self.subsets[moved], self.parts[:, moved] = proposed[moved], parts[:, moved]
+        if not is_jump:
+            self.moves.record(moved)
+
+    def advance(self, n_steps: int) -> None:
+        for _ in range(n_steps):
+            self._step += 1
+            self._move()
+            if self._step % self._gap == 0:
+                self._states.append(self.subsets.copy())
+                self._heights.append(self.parts.sum(axis=0))
+            if len(self._states) > MAX_RECORDS:
+                self._states, self._heights = self._states[::2], self._heights[::2]
+                self._gap *= 2
+            if self._step >= self._lesson:
+                self._lesson *= LESSON_GROWTH
+                self.moves.learn(np.array(self._states[len(self._states) // 3 :]))
+            if time.time() >= self.landscape.deadline:
+                break
+
+    def _records(self) -> tuple[Array, Array]:
+        first = int(BURN_IN * len(self._states))
+        return np.array(self._states[first:]), np.array(self._heights[first:])
+
+    def estimate(self, quantity: Quantity) -> Measurement:
+        states, heights = self._records()
+        shares = states.mean(axis=0)
+        worst = np.argsort(-shares.std(axis=0), kind="stable")
+        traces = np.dstack([heights, states.sum(axis=2), states[..., worst[:WATCHED]]])
+        pooled = traces.reshape(len(traces), min(GROUPS, len(shares)), -1, traces.shape[2])
+        is_mixed = all(summarise(x.T).status != "unmixed" for x in pooled.mean(axis=2).T)
+        error = _errors(shares, heights.size, worst[:GROUPS]).max()
+        return Measurement(float(heights.mean()), error, "converged" if is_mixed else "unmixed")
+
+    def visits(self) -> Visits:
+        """Return the shares of the visits, those of the leaders divided exactly among them.
+
+        The leaders are the best subsets, the peak above them and its neighbours.
+        """
+        states, heights = self._records()
+        errors = _errors(states.mean(axis=0), heights.size) * ~self.landscape.space.forced
+        states, heights = states.reshape(heights.size, -1), heights.ravel()
+        seen, seen_heights = np.vstack(self._states), np.ravel(self._heights)
+        peak = self.landscape.climb(seen[seen_heights.round(DECIMALS).argmax()])[0]
+        near = np.vstack([peak, self.landscape.neighbours(peak)])
+        subsets, heights = np.vstack([near, states]), np.r_[self.landscape(near), heights]
+        _, first, which = np.unique(_keys(subsets), return_index=True, return_inverse=True)
+        counts = np.bincount(which[len(near) :], minlength=len(first))
+        is_defined = heights[first] > -np.inf
+        first, counts = first[is_defined], counts[is_defined]
+        subsets, heights = subsets[first], heights[first]
+        is_leader = (first < len(near)) | (heights >= np.sort(heights)[-LEADERS:][0] - 1e-6)
+        log_weights = np.log(
+            np.where(is_leader, counts[is_leader].sum() or 1, counts) / len(states)
+        )
+        log_weights[is_leader] += log_softmax(heights[is_leader])
+        probabilities = inclusion(subsets, np.exp(log_weights))
+        return Visits(subsets, heights, log_weights, is_leader, probabilities, errors)
+
+
+def _errors(shares: Array, n_records: int, effects: Array | slice = slice(None)) -> Array:
+    """Return the standard errors of the means of `shares`, of shape (chains, effects).
+
+    An effect that hardly changed has no spread to show its error. So, as in Agresti and Coull's
+    error of a proportion, the effective sample is given a draw each way.
     """
-
-    def __init__(self, memo: Memo, effort: Effort, rng: np.random.Generator) -> None:
-        self.memo, self.space, self.rng = memo, memo.space, rng
-        n_chains, n_effects = effort.n_chains, len(self.space.forced)
-        self._shares = 1 - 2 * effort.boldness, effort.boldness, effort.boldness
-        fullness = np.linspace(0, min(LARGEST_START / n_effects, 1), n_chains)[:, None]
-        starts = self.space.prune(rng.random((n_chains, n_effects)) < fullness)
-        positions = memo.look_up(starts)
-        is_defined = np.isfinite(memo.log_posterior[positions])
-        self.subsets = np.where(is_defined[:, None], starts, self.space.forced)
-        self._learn(self.subsets)
-
-    def _learn(self, archive: Array) -> None:
-        """Tune the proposals to an archive of earlier states."""
-        self._archive, free = archive, self.space.free(archive)
-        floor = min(0.05, 1 / archive.shape[1])
-        shares = ((archive & free).sum(axis=0) + 1) / (free.sum(axis=0) + 2)
-        self._chances = chances = np.clip(shares, floor, 1 - floor)
-        most_flips = 2 * np.minimum(chances, 1 - chances) @ free.mean(axis=0)
-        self._reach = FLIPS / max(most_flips, 2 * FLIPS) / np.maximum(chances, 1 - chances)
-        self._blind_rate = FLIPS / max(free.mean(axis=0).sum(), 2 * FLIPS)
-
-    def _log_chances(self, states: Array) -> Array:
-        return np.where(states, np.log(self._chances), np.log1p(-self._chances))
-
-    def _propose(self) -> tuple[Array, Array]:
-        """Return new subsets, and the part of the log acceptance ratio beside the posterior's."""
-        space, rng, chances = self.space, self.rng, self._chances
-        free, (hidden, dice) = space.free(self.subsets), rng.random((2, *self.subsets.shape))
-        before = np.where(free, self.subsets, hidden < chances)
-        kind = rng.choice(3, (len(before), 1), p=self._shares)
-        informed = dice < self._reach * np.where(before, 1 - chances, chances)
-        differences = np.logical_xor(*rng.choice(self._archive, (2, len(before))))
-        after = before ^ np.choose(kind, [informed, dice < self._blind_rate, differences])
-        proposed = space.prune(after)
-        is_informed = (kind == 0).astype(float)
-        gained = self._log_chances(after) * (~space.free(proposed) - is_informed)
-        lost = self._log_chances(before) * (~free - is_informed)
-        return proposed, (gained - lost).sum(axis=1)
-
-    def advance(self, steps: Iterable[int]) -> Round:
-        """Take steps, and then learn from them."""
-        memo, positions = self.memo, self.memo.look_up(self.subsets)
-        path, held = [], np.zeros(self.subsets.shape)
-        for _ in steps:
-            proposed, log_ratio = self._propose()
-            found = memo.look_up(proposed)
-            log_ratio += memo.log_posterior[found] - memo.log_posterior[positions]
-            moves = log_ratio > -self.rng.standard_exponential(len(found))
-            self.subsets[moves], positions = proposed[moves], np.where(moves, found, positions)
-            path.append(positions)
-            held += self.subsets
-        self._learn(memo.subsets(self.rng.choice(np.ravel(path[len(path) // 2 :]), ARCHIVE)))
-        return Round(np.array(path), held)
+    means, variances = shares.mean(axis=0), shares.var(axis=0) / len(shares)
+    n_effective = (means @ (1 - means) + 1 / n_records) / (variances.sum() + 1 / n_records**2)
+    spreads = [mean_of_groups(share).error for share in shares.T[effects]]
+    return np.hypot(spreads, np.sqrt(2) / (n_effective + 2))
 
 
 def search(
-    space: SubsetSpace,
-    score: Callable[[Array], Array],
-    effort: Effort,
-    rng: np.random.Generator,
-    watch: Callable[[range], Iterable[int]] = iter,
-) -> Visits:
-    """Run rounds of growing length, and estimate from the last two. `watch` sees the steps."""
-    memo, n_effects = Memo(space, score), len(space.forced)
-    chains = Chains(memo, effort, rng)
-    max_scored = min(effort.max_scored, MAX_HELD // n_effects)
-    n_steps = int(np.clip(n_effects // 2, 16, 64))
-    for _ in range(2):
-        chains.advance(watch(range(n_steps)))
-    late = chains.advance(watch(range(n_steps := 2 * n_steps)))
-    while True:
-        early, late = late, chains.advance(watch(range(n_steps := 3 * n_steps // 2)))
-        errors = _errors(early, late)
-        tol = AIM if len(memo) < CHEAP * max_scored and n_steps < SHORT_ROUND else ENOUGH
-        if errors.max() <= tol or 1.5 * len(memo) > max_scored or n_steps > MAX_STEPS:
-            break
-    _climb(memo)
-    weights = _weights(memo, np.vstack([early.positions, late.positions]))
-    is_kept = weights > 0
-    is_kept[memo.log_posterior.argmax()] = True
-    kept = np.flatnonzero(is_kept)
-    warning = None
-    if errors.max() > ENOUGH:
-        warning = (
-            f"The search stopped after {len(memo):,} subsets, with an error of {errors.max():.2g} "
-            "in an inclusion probability. Raise max_subsets, or use groups or fewer columns."
-        )
-    # An effect that never changed has no spread to show its error.
-    errors = np.maximum(errors, AIM / 5) * ~space.forced
-    return Visits(
-        kept, memo.subsets(kept), weights[kept], errors, memo.log_posterior[kept], warning
-    )
+    landscape: Landscape, effort: Effort, rng: np.random.Generator, label: str = ""
+) -> tuple[Visits, Measurement]:
+    """Run chains until their errors meet `tol`. The measurement tells whether they did."""
+    run = SubsetRun(landscape, effort, rng)
+    goal = Goal(deadline=landscape.deadline, label=label)
+    found = Refinement(run, Settings(effort.tol)).measure(Quantity.MEAN, goal)
+    return run.visits(), found
 
 
-def correct(visits: Visits, log_posterior: Callable[[Array], Array]) -> Visits | None:
-    """Reweigh a search of approximate scores by the true `log_posterior` of a sample of it.
+def shorten(visits: Visits, size: int) -> tuple[Visits, Array]:
+    """Keep the leaders and a sample of the others; return each one's chance of being kept, too."""
+    weights = np.exp(visits.log_weights)
+    thinned = thin(weights * ~visits.is_leader, size)
+    kept = np.flatnonzero(visits.is_leader | (thinned > 0))
+    chances = np.divide(weights, thinned, out=np.ones(len(weights)), where=thinned > 0)[kept]
+    subsets, log_posterior, log_weights, is_leader = (column[kept] for column in visits[:4])
+    log_weights -= np.log(chances)
+    return Visits(subsets, log_posterior, log_weights, is_leader, *visits[4:]), chances
 
-    Positions in the result are among that sample. None means that the approximation was poor.
+
+def correct(visits: Visits, chances: Array, log_posterior: Array) -> tuple[Visits, bool]:
+    """Reweigh a shortened search by the true `log_posterior`; say whether its guide was good.
+
+    The odds of an effect change by the mean ratio of the subsets with it, over that of those
+    without. So the shortening adds error only as far as the guide errs.
     """
-    is_leader = rankdata(-visits.log_posterior, "ordinal") <= LEADERS
-    thinned = np.where(is_leader, visits.weights, thin(visits.weights * ~is_leader, SHORTLIST))
-    kept = np.flatnonzero(is_leader | (thinned > 0))
-    subsets, thinned, before = visits.subsets[kept], thinned[kept], visits.weights[kept]
-    true = log_posterior(subsets)
-    gaps = true - visits.log_posterior[kept]
-    if not np.isfinite(gaps[thinned > 0]).any():
-        return None
-    ratios = np.exp(gaps - gaps.max())
-    ratios /= thinned @ ratios
-    if (inflation := thinned @ np.square(ratios)) > MAX_INFLATION:
-        return None
-    weights = thinned * ratios
+    if log_posterior.max() == -np.inf:
+        return visits, False
+    log_weights = log_softmax(visits.log_weights + log_posterior - visits.log_posterior)
+    old, new = softmax(visits.log_weights), np.exp(log_weights)
+    inflation = np.exp(np.minimum(2 * log_weights - visits.log_weights, 100.0)).sum()
+    before, after = sides(visits.subsets, np.array([old, new])).swapaxes(0, 1)
+    shares = np.array([visits.probabilities, 1 - visits.probabilities])
+    held, absent = after * np.divide(shares, before, out=np.ones(shares.shape), where=before > 0)
+    probabilities = held / (held + absent)
     # A subset that was kept with probability p has a relative variance of 1 - p.
-    chances = np.divide(before, thinned, out=np.ones(len(kept)), where=thinned > before)
-    errors = np.hypot(
-        np.sqrt(inflation) * visits.errors, inclusion(subsets, weights, np.sqrt(1 - chances))[1]
+    noise = np.abs(new - old) * np.sqrt(np.maximum(1 - chances, 0))
+    variances = np.square(inclusion_errors(visits.subsets, probabilities, noise))
+    errors = np.sqrt(inflation * np.square(visits.errors) + variances)
+    found = Visits(
+        visits.subsets, log_posterior, log_weights, visits.is_leader, probabilities, errors
     )
-    return Visits(np.arange(len(kept)), subsets, weights, errors, true, visits.warning)
-
-
-def _errors(early: Round, late: Round) -> Array:
-    """Return the errors between chains or, where the rounds disagree by more, their drift."""
-    before, after = early.held / len(early.positions), late.held / len(late.positions)
-    shares = (early.held + late.held) / (len(early.positions) + len(late.positions))
-    errors = np.array([mean_of_groups(share).error for share in shares.T])
-    drift, noise = np.array([mean_of_groups(change)[:2] for change in (after - before).T]).T
-    return np.where(np.abs(drift) > 3 * noise, np.maximum(np.abs(drift), errors), errors)
-
-
-def _climb(memo: Memo) -> None:
-    """Score the neighbours of the best subset, until none of them is better."""
-    space, best = memo.space, -1
-    while best != (best := int(memo.log_posterior.argmax())):
-        flips = np.eye(len(space.forced), dtype=bool)
-        memo.look_up(space.prune(memo.subsets(np.array([best])) ^ flips))
-
-
-def _weights(memo: Memo, positions: Array) -> Array:
-    """Return the shares of visits, those of the best subsets divided exactly among them."""
-    log_posterior = memo.log_posterior[: len(memo)]
-    visits = np.bincount(positions.ravel(), minlength=len(memo)).astype(float)
-    n_leaders = min(max(int(np.sum(visits >= OFTEN)), LEADERS), len(memo))
-    leaders = log_posterior >= np.sort(log_posterior)[-n_leaders] - 1e-6
-    visits[leaders] = visits[leaders].sum() * softmax(log_posterior[leaders])
-    return visits / visits.sum()
+    return found, inflation <= MAX_INFLATION

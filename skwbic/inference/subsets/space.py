@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import betaln
+from scipy.special import gammaln
 
 from skwbic.numerics.arrays import Array
-from skwbic.numerics.rows import share_out
+from skwbic.numerics.rows import blocks, share_out
 
 
 class SubsetSpace:
@@ -18,25 +18,46 @@ class SubsetSpace:
 
     def __init__(self, effects: Sequence[tuple[int, ...]], forced: Array, *, uniform: bool) -> None:
         self.forced, self.uniform = forced, uniform
-        self.orders = np.array([len(effect) for effect in effects])
+        orders = np.array([len(effect) for effect in effects])
+        self._n_main = int(np.sum(orders == 1))
+        self._by_order = np.float32((orders == np.unique(orders)[:, None]) & ~forced).T
+        self.max_terms, self.toll, self.toll_free, self.room = np.inf, 0.0, 0, len(effects)
+        self._n_terms = np.ones(len(effects), dtype=np.float32)
+        self._log_factorials = gammaln(np.arange(1, len(effects) + 3))
         position = {effect: i for i, effect in enumerate(effects)}
-        self._parents = np.zeros((len(effects), self.orders.max()), dtype=int)
-        for parents, effect in zip(self._parents, effects, strict=True):
-            if len(effect) > 1:
-                found = [position[effect[:k] + effect[k + 1 :]] for k in range(len(effect))]
-                parents[:] = np.resize(found, len(parents))
+        self._parents = np.zeros((len(effects) - self._n_main, orders.max()), dtype=int)
+        self.lineages = np.eye(len(effects), dtype=bool)
+        """Row i is effect i with all its ancestors."""
+        for parents, effect in zip(self._parents, effects[self._n_main :], strict=True):
+            found = [position[effect[:k] + effect[k + 1 :]] for k in range(len(effect))]
+            parents[:] = np.resize(found, len(parents))
+            self.lineages[position[effect]] |= self.lineages[found].any(axis=0)
 
-    def _has_parents(self, subsets: Array, effects: int | slice = slice(None)) -> Array:
-        return subsets[:, self._parents[effects]].all(axis=-1) | (self.orders[effects] == 1)
+    def limit(self, n_terms: Array, n_distinct: int, n: float) -> None:
+        """Keep a search from subsets that fit by their size alone. An effect has `n_terms`.
 
-    def free(self, subsets: Array) -> Array:
-        """Return which effects are a matter of choice, given each subset's lower orders."""
-        return self._has_parents(subsets) & ~self.forced
+        A subset has at most `max_terms`, fewer than the distinct rows, which leaves easy `room` for
+        half as many. Among p effects and n < p rows, every size beyond some n / ln p holds enough
+        subsets that fit noise to have the evidence of the empty one, and together they would
+        outweigh it. So each effect beyond `toll_free` pays a `toll` of ln(p / n).
+        """
+        self._n_terms = n_terms.astype(np.float32)
+        most = max(n_distinct - 1, int(n_terms @ self.forced) + 1)
+        self.max_terms = most if most < n_terms.sum() else np.inf
+        self.room = int(most / 2 / n_terms.mean())
+        if (n_free := np.sum(~self.forced)) > max(n, 1) and not self.uniform:
+            self.toll, self.toll_free = np.log(n_free / n), int(n / np.log(n_free))
+
+    def _has_parents(self, subsets: Array) -> Array:
+        has_parents = np.ones(subsets.shape, dtype=bool)
+        for parents in self._parents.T:
+            has_parents[:, self._n_main :] &= subsets[:, parents]
+        return has_parents
 
     def prune(self, subsets: Array) -> Array:
         """Add the forced effects, and remove those that lack a parent."""
         subsets = subsets | self.forced
-        for _ in range(self.orders.max() - 1):
+        for _ in range(self._parents.shape[1] - 1):
             subsets = subsets & self._has_parents(subsets)
         return subsets
 
@@ -44,24 +65,29 @@ class SubsetSpace:
         """Return the log prior: constant, or else beta-binomial(1, 1) order by order.
 
         Every number of main effects is then equally likely; given those, so is every number of
-        the effects of order 2 that they allow; and so on.
+        the effects of order 2 that they allow; and so on. Outside the space it is -inf.
         """
-        log_prior = np.zeros(len(subsets))
-        if not self.uniform:
-            free = self.free(subsets)
-            for order in np.unique(self.orders):
-                choices = free & (self.orders == order)
-                taken, left = (choices & subsets).sum(axis=1), (choices & ~subsets).sum(axis=1)
-                log_prior += betaln(taken + 1, left + 1)
-        return log_prior
+        has_parents, log_factorial = self._has_parents(subsets), self._log_factorials
+        is_outside = ((subsets > has_parents) | (self.forced > subsets)).any(axis=1)
+        if self.max_terms < np.inf:
+            is_outside |= subsets @ self._n_terms > self.max_terms
+        if self.uniform:
+            return np.where(is_outside, -np.inf, 0.0)
+        taken, choices = ((x @ self._by_order).astype(int) for x in (subsets, has_parents))
+        by_order = (
+            log_factorial[taken] + log_factorial[choices - taken] - log_factorial[choices + 1]
+        )
+        tolls = self.toll * np.maximum(taken.sum(axis=1) - self.toll_free, 0)
+        return np.where(is_outside, -np.inf, by_order.sum(axis=1) - tolls)
 
     def enumerate(self, limit: int) -> Array | None:
         """Return every subset, or None if they number more than `limit`."""
         subsets = self.forced[None]
-        if 2 ** int(self.free(subsets).sum()) > limit:
+        if 2 ** int(np.sum(~self.forced[: self._n_main])) > limit:
             return None
+        n_ancestors = self.lineages.sum(axis=1) - 1
         for effect in np.flatnonzero(~self.forced).tolist():
-            larger = subsets[self._has_parents(subsets, effect)]
+            larger = subsets[subsets[:, self.lineages[effect]].sum(axis=1) == n_ancestors[effect]]
             if len(subsets) + len(larger) > limit:
                 return None
             larger[:, effect] = True
@@ -69,12 +95,24 @@ class SubsetSpace:
         return subsets
 
 
-def inclusion(subsets: Array, weights: Array, errors: Array) -> tuple[Array, Array]:
-    """Return each effect's probability, and the error it gets from independent score `errors`."""
-    held, absent = (np.einsum("s,se->e", weights, side) for side in (subsets, ~subsets))
-    squares = np.square(weights * np.nan_to_num(errors))
-    within, without = (np.einsum("s,se->e", squares, side) for side in (subsets, ~subsets))
-    return held / (held + absent), np.sqrt(within * absent**2 + without * held**2)
+def sides(subsets: Array, weights: Array) -> Array:
+    """Return the weight of the subsets with each effect and without, for each row of weights."""
+    parts = blocks(*subsets.shape)
+    return np.sum(
+        [weights[:, x] @ np.array([subsets[x], ~subsets[x]], float) for x in parts], axis=0
+    )
+
+
+def inclusion(subsets: Array, weights: Array) -> Array:
+    """Return each effect's probability."""
+    held, absent = sides(subsets, weights[None])[:, 0]
+    return held / (held + absent)
+
+
+def inclusion_errors(subsets: Array, probabilities: Array, errors: Array) -> Array:
+    """Return what independent `errors` of the weights give to the effects' `probabilities`."""
+    within, without = sides(subsets, np.square(np.nan_to_num(errors))[None])[:, 0]
+    return np.sqrt(within * np.square(1 - probabilities) + without * np.square(probabilities))
 
 
 def thin(weights: Array, size: int) -> Array:

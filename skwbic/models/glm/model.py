@@ -18,6 +18,7 @@ from skwbic.models.glm.posterior import Posterior
 from skwbic.models.glm.prior import FixedEffects
 from skwbic.models.glm.residuals import family_residuals
 from skwbic.models.glm.separation import Supremum, supremum
+from skwbic.models.glm.subsets import LaplaceSubsets
 from skwbic.numerics.arrays import Array
 from skwbic.numerics.polynomial import count_slopes
 from skwbic.numerics.predictive import Predictive
@@ -120,6 +121,11 @@ class GeneralisedLinear(SampledModel):
     def points(self) -> Array | None:
         """A few points that stand for the posterior, if it is nearly normal."""
         return normal_points(self.posterior, self.laplace(1.0), self.n_distinct)
+
+    def subsets(self, criterion: str) -> LaplaceSubsets | None:
+        """Return a scorer of the subsets of the columns, under the default prior."""
+        is_served = isinstance(self.prior, priors.UnitNormal) and self.rank > self.basis.intercept
+        return LaplaceSubsets(self, criterion) if is_served else None
 
     def check_posterior(self, beta: float) -> None:
         # A y that has no probability can still be predicted, from the posterior at beta = 1.

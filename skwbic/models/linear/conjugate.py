@@ -11,6 +11,7 @@ import numpy as np
 
 from skwbic.numerics.arrays import Array
 from skwbic.numerics.inverse_gamma import InverseGamma, cost_of_doubt
+from skwbic.numerics.quadrature import DEPTH
 
 
 class Statistics(NamedTuple):
@@ -99,3 +100,19 @@ def condition(
         log_variance = np.broadcast_to(noise, log_integral.shape)
     trust = gain * shrinkage
     return Conditional(statistics, beta, log_integral, shrinkage, trust, shape, log_variance)
+
+
+def max_log_likelihood(
+    rss: Array | float, noise_variance: float | None, *, n: float, log_constant: float
+) -> Array | float:
+    """Return the maximum of log L, given the residual sum of squares."""
+    variance = rss / n if noise_variance is None else noise_variance
+    return log_constant - (n * np.log(variance) + rss / variance) / 2
+
+
+def log_g_range(
+    g_prior: InverseGamma, n_slopes: float, signal_to_noise: float
+) -> tuple[float, float]:
+    """Return bounds on the posterior of log g, given the explained sum of squares over s²."""
+    low = np.log(g_prior.rate / (n_slopes + 1)) - 4.5
+    return low, np.log(g_prior.rate + signal_to_noise) + DEPTH

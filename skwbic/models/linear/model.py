@@ -10,12 +10,20 @@ from scipy.special import log_softmax, logit, softmax
 from skwbic import priors
 from skwbic.exceptions import UndefinedCriterionError
 from skwbic.inference.checks.residuals import QuantileResiduals
+from skwbic.inference.criteria.table import POINTWISE
 from skwbic.inference.model import FLAT_INTERCEPT, JEFFREYS_NOISE, Maximum, Model, Moments
 from skwbic.inference.sequential import Steps
-from skwbic.models.linear.conjugate import Conditional, Statistics, condition
+from skwbic.models.linear.conjugate import (
+    Conditional,
+    Statistics,
+    condition,
+    log_g_range,
+    max_log_likelihood,
+)
 from skwbic.models.linear.pointwise import RowPosterior, leave_one_out, waic_terms
 from skwbic.models.linear.priors import reduce_prior
 from skwbic.models.linear.sequential import log_predictive
+from skwbic.models.linear.subsets import LinearSubsets
 from skwbic.numerics.arrays import Array
 from skwbic.numerics.inverse_gamma import InverseGamma
 from skwbic.numerics.least_squares import LeastSquares
@@ -36,22 +44,6 @@ class Posterior(NamedTuple):
     def weights(self) -> Array:
         """The nodes' probabilities."""
         return softmax(self.log_masses)
-
-
-def max_log_likelihood(
-    rss: Array | float, noise_variance: float | None, *, n: float, log_constant: float
-) -> Array | float:
-    """Return the maximum of log L, given the residual sum of squares."""
-    variance = rss / n if noise_variance is None else noise_variance
-    return log_constant - (n * np.log(variance) + rss / variance) / 2
-
-
-def log_g_range(
-    g_prior: InverseGamma, n_slopes: float, signal_to_noise: float
-) -> tuple[float, float]:
-    """Return bounds on the posterior of log g, given the explained sum of squares over s²."""
-    low = np.log(g_prior.rate / (n_slopes + 1)) - 4.5
-    return low, np.log(g_prior.rate + signal_to_noise) + DEPTH
 
 
 class LinearModel(Model):
@@ -121,6 +113,12 @@ class LinearModel(Model):
                 "selector, which takes it from the largest candidate."
             )
         return self.fit.rss / variance - self.n + 2 * self.fit.rank
+
+    def subsets(self, criterion: str) -> LinearSubsets | None:
+        """Return closed forms for the subsets of the columns, if the prior allows them."""
+        is_zellner = isinstance(self.prior, priors.ZellnerSiow | priors.GPrior)
+        is_served = is_zellner or (isinstance(self.prior, priors.Flat) and criterion != "wbic")
+        return LinearSubsets(self, criterion) if is_served and criterion not in POINTWISE else None
 
     def check_posterior(self, beta: float) -> None:
         if self.noise_variance is not None:

@@ -1,18 +1,28 @@
 """Many subsets of a normal linear model's columns at once, with no further pass over the rows."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from skwbic.models.linear.conjugate import Conditional, condition
-from skwbic.models.linear.model import LinearModel, log_g_range
+from skwbic.exceptions import UndefinedCriterionError
+from skwbic.inference.criteria.analysis import log_n, penalty
+from skwbic.inference.criteria.table import PENALISED
+from skwbic.inference.subsets.gram import Gram
+from skwbic.inference.subsets.scorer import Guide, LinearMean, Score, Scores, SubsetScorer
+from skwbic.models.linear.conjugate import Conditional, condition, log_g_range, max_log_likelihood
 from skwbic.numerics.arrays import Array
 from skwbic.numerics.quadrature import MAX_BEND, STEP, log_sum_exp
 from skwbic.numerics.rows import blocks
 
+if TYPE_CHECKING:
+    from skwbic.models.linear.model import LinearModel
+
 SUSPECT = 1e-4
 """A column that keeps less than this share of its length may depend on those before it."""
+TABLE_STEP = 0.25
+"""The step in log(1 + signal to noise) between the scores that a guide interpolates."""
 
 
 class Projections(NamedTuple):
@@ -24,17 +34,19 @@ class Projections(NamedTuple):
     rss: Array
 
 
-class LinearSubsets:
+class LinearSubsets(SubsetScorer):
     """The submodels of `model`, which has degree 1 and a prior of Zellner's kind or a flat one.
 
     Subsets are boolean, with one column for each slope.
     """
 
-    def __init__(self, model: LinearModel) -> None:
-        self.model, fit = model, model.fit
+    max_subsets, shortlist, method = 2**16, 2**12, " in closed form"
+
+    def __init__(self, model: "LinearModel", criterion: str) -> None:
+        self.model, self.criterion, fit = model, criterion, model.fit
         self.first = first = int(fit.basis.intercept)
         # In the full model's coordinates: each centred column, and last y.
-        self._vectors = np.vstack([fit.from_basis[first:, first:].T, fit.projection[first:]])
+        self.vectors = np.vstack([fit.from_basis[first:, first:].T, fit.projection[first:]])
         self._length = np.sqrt(fit.total_precision)
 
     def _stacks(self, subsets: Array) -> Iterator[tuple[Array, Array, Array]]:
@@ -42,11 +54,11 @@ class LinearSubsets:
         sizes = subsets.sum(axis=1)
         for size in np.unique(sizes):
             alike = np.flatnonzero(sizes == size)
-            for rows in blocks(len(alike), (size + 1) * self._vectors.shape[1]):
+            for rows in blocks(len(alike), (size + 1) * self.vectors.shape[1]):
                 some = alike[rows]
                 columns = np.nonzero(subsets[some])[1].reshape(len(some), size)
                 with_y = np.column_stack([columns, np.full(len(some), -1)])
-                yield some, columns, self._vectors[with_y].swapaxes(1, 2)
+                yield some, columns, self.vectors[with_y].swapaxes(1, 2)
 
     def _triangles(self, stack: Array) -> tuple[Array, Array]:
         """Return square R factors, and which of them may have dependent columns."""
@@ -111,21 +123,60 @@ class LinearSubsets:
             idle = (counts == 0) * log_sum_exp(log_prior)
             yield log_prior - idle + given.log_integral, given
 
-    def log_evidence(self, fits: Projections) -> Array:
-        """Return each subset's log marginal likelihood."""
-        return np.concatenate([log_sum_exp(masses, 1) for masses, _ in self._posteriors(fits, 1.0)])
+    def score(self, held: Array, log_prior: Array, rng: np.random.Generator) -> Scores:
+        return self.score_fits(self.project(held))
 
-    def mean_log_likelihood(self, fits: Projections, beta: float) -> Array:
-        """Return each subset's E[log L] under prior x L**beta."""
-        return np.concatenate(
-            [
-                _expect(given.log_likelihood_moments()[0], masses)
-                for masses, given in self._posteriors(fits, beta)
-            ]
+    def score_fits(self, fits: Projections) -> Scores:
+        """Return the criterion of each fit."""
+        n_parameters = fits.n_slopes + self.first + (self.model.noise_variance is None)
+        scores = Scores.of(self._values(fits), n_parameters, "exact")
+        for count in np.unique(n_parameters).tolist():
+            alike = n_parameters == count
+            try:
+                scores.values[alike] -= self._penalty(count)
+            except UndefinedCriterionError as error:
+                scores.fill(alike, (-np.inf, np.nan, count, "undefined", str(error)))
+        return scores
+
+    def _values(self, fits: Projections) -> Array:
+        model = self.model
+        if self.criterion == "log_marginal_likelihood":
+            model.check_evidence()
+            return np.concatenate([log_sum_exp(x, 1) for x, _ in self._posteriors(fits, 1.0)])
+        if self.criterion == "cp":
+            variance, full = model.residual_variance(), model.fit
+            cp = model.mallows_cp(variance) + (fits.rss - full.rss) / variance
+            return full.rank - self.first - fits.n_slopes - cp / 2
+        beta = 1 / log_n(model.n)
+        if self.criterion == "wbic":
+            model.check_posterior(beta)
+            posteriors = self._posteriors(fits, beta)
+            return np.concatenate(
+                [_expect(given.log_likelihood_moments()[0], x) for x, given in posteriors]
+            )
+        constant = model.fit.log_constant
+        return np.array(
+            max_log_likelihood(fits.rss, model.noise_variance, n=model.n, log_constant=constant)
         )
 
-    def mean_coefficients(self, subsets: Array, weights: Array) -> Array:
-        """Return the weighted mean of the posterior means, as coefficients of the model's basis."""
+    def _penalty(self, n_parameters: int) -> float:
+        if self.criterion not in PENALISED:
+            return 0.0
+        if self.model.noise_variance is None and self.model.n <= n_parameters - 1 + 1e-9:
+            raise UndefinedCriterionError("It interpolates, so the likelihood has no maximum.")
+        return penalty(self.criterion, n_parameters, self.model.n)
+
+    def guides(self, climb: Callable[[Score], Array]) -> Iterator[Guide]:
+        yield Guide(Interpolated(self))
+        yield Guide(lambda held: self.score_fits(self.project(held)).values)
+
+    def mean(self, held: Array, weights: Array) -> LinearMean:
+        """Return the weighted mean of the subsets' posterior means."""
+        basis, mean = self.model.basis, self._mean_in_basis(held, weights)
+        raw, predict = basis.to_monomials @ mean, partial(basis.combine, coefficients=mean)
+        return LinearMean(raw[self.first :], raw[: self.first].sum(), predict)
+
+    def _mean_in_basis(self, subsets: Array, weights: Array) -> Array:
         if self.model.reduced.n_flat == self.first:
             posteriors = self._posteriors(self.project(subsets), 1.0)
             trust = [_expect(given.trust[:, 0], masses) for masses, given in posteriors]
@@ -142,6 +193,51 @@ class LinearSubsets:
             return total
         level, top = self.model.fit.projection[0], self.model.fit.from_basis[0]
         return np.r_[(level - top[1:] @ total) / top[0], total]
+
+
+class Interpolated:
+    """Nearly the scores of `subsets`, some ten times as fast.
+
+    Fits come from the Gram matrix. A score is the maximum of log L plus a smooth function of the
+    rank and the signal to noise, which is interpolated.
+    """
+
+    def __init__(self, subsets: LinearSubsets) -> None:
+        self._model, self._subsets = subsets.model, subsets
+        self._known = self._model.noise_variance
+        if subsets.criterion == "cp":
+            self._known = self._model.residual_variance()
+        fit = subsets.model.fit
+        self._gram = Gram(subsets.vectors, fit.total_precision, fit.rss)
+        self._total, self._least = self._gram.total, max(fit.rss, Gram.LEAST * self._gram.total)
+        largest = np.log1p(self._total / self._variance(np.array(Gram.LEAST * self._total)))
+        self._grid = np.arange(0, float(largest) + 2 * TABLE_STEP, TABLE_STEP)
+        self._table = np.full((len(subsets.vectors), len(self._grid)), np.nan)
+
+    def _variance(self, rss: Array) -> Array | float:
+        return self._known or rss / self._model.n
+
+    def _peak(self, rss: Array) -> Array | float:
+        return max_log_likelihood(rss, self._known, n=self._model.n, log_constant=0.0)
+
+    def _tabulate(self, rank: int) -> None:
+        ratio, known = np.expm1(self._grid), self._known
+        rss = self._total - known * ratio if known else self._total / (1 + ratio / self._model.n)
+        fits = Projections(np.full(len(rss), rank), ratio * self._variance(rss), rss)
+        self._table[rank] = self._subsets.score_fits(fits).values - self._peak(rss)
+
+    def __call__(self, subsets: Array) -> Array:
+        """Return a score for each subset."""
+        ranks, rss = self._gram.fit(subsets)
+        # All that span the whole design fit alike, whatever rounding says.
+        rss[ranks == self._subsets.vectors.shape[1]] = self._least
+        for rank in set(ranks[np.isnan(self._table[ranks, 0])].tolist()):
+            self._tabulate(rank)
+        place = np.log1p(np.maximum(self._total - rss, 0) / self._variance(rss)) / TABLE_STEP
+        share, cell = np.modf(place)
+        below, above = (self._table[ranks, cell.astype(int) + side] for side in (0, 1))
+        with np.errstate(invalid="ignore"):
+            return np.fmax(self._peak(rss) + below + share * (above - below), -np.inf)
 
 
 def _expect(values: Array, log_masses: Array) -> Array:

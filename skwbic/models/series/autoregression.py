@@ -15,8 +15,8 @@ from skwbic.inference.model import Evaluation, Gaussian, Maximum, Model
 from skwbic.inference.run import Settings, Source
 from skwbic.inference.smooth.engine import LaplaceSampler
 from skwbic.inference.smooth.newton import Iterate, ascend, summit
-from skwbic.models.linear.conjugate import Conditional, Statistics, condition
-from skwbic.models.linear.model import LinearModel, max_log_likelihood
+from skwbic.models.linear.conjugate import Conditional, Statistics, condition, max_log_likelihood
+from skwbic.models.linear.model import LinearModel
 from skwbic.models.series.whitening import LaggedColumns, burg, filters, log_sech, whitening_of_head
 from skwbic.numerics.arrays import Array
 from skwbic.numerics.noise import Noise

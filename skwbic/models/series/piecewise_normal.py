@@ -12,8 +12,7 @@ from scipy.special import softmax
 
 from skwbic.exceptions import UndefinedCriterionError
 from skwbic.inference.model import FLAT_INTERCEPT, JEFFREYS_NOISE, Maximum
-from skwbic.models.linear.conjugate import InverseGamma
-from skwbic.models.linear.model import log_g_range, max_log_likelihood
+from skwbic.models.linear.conjugate import InverseGamma, log_g_range, max_log_likelihood
 from skwbic.models.series.piecewise import PiecewiseModel
 from skwbic.models.series.stretches import Stretches
 from skwbic.numerics.arrays import Array

@@ -13,12 +13,12 @@ from skwbic.estimators.inputs.validation import as_numbers
 from skwbic.estimators.logistic import BayesLogisticClassifier
 from skwbic.estimators.polynomial import BayesPolyRegressor
 from skwbic.inference.criteria.analysis import Analysis, penalty
+from skwbic.inference.criteria.table import PENALISED
 from skwbic.inference.exact import ExactSampler
 from skwbic.inference.model import Maximum, Model
 from skwbic.inference.run import Settings
 from skwbic.numerics.arrays import Array
 
-PENALISED = ("bic", "aic", "aicc")
 EVIDENCE = "log_marginal_likelihood"
 
 

@@ -23,13 +23,13 @@ from skwbic.estimators.inputs.validation import (
 from skwbic.exceptions import UndefinedCriterionError
 from skwbic.inference.criteria.analysis import mallows_score, penalty
 from skwbic.inference.criteria.pointwise import Pointwise
-from skwbic.inference.criteria.table import FACTORS
+from skwbic.inference.criteria.table import FACTORS, PENALISED
 from skwbic.inference.measurement import Measurement
 from skwbic.inference.model import FLAT_INTERCEPT
 from skwbic.inference.run import TO_TOL, Goal
 from skwbic.numerics.arrays import Array
 from skwbic.numerics.threads import one_blas_thread
-from skwbic.selection.candidates.adapters import EVIDENCE, PENALISED, adapt
+from skwbic.selection.candidates.adapters import EVIDENCE, adapt
 from skwbic.selection.candidates.grid import Entry
 from skwbic.selection.candidates.retransform import Residuals
 from skwbic.selection.candidates.routing import deliver

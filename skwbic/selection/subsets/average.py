@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils.validation import has_fit_parameter
 
+from skwbic.inference.subsets.scorer import ExactMeans, LinearMean, SubsetScorer
 from skwbic.inference.subsets.space import thin
-from skwbic.models.linear.subsets import LinearSubsets
 from skwbic.numerics.arrays import Array
 from skwbic.numerics.rows import share_out
 from skwbic.numerics.threads import one_blas_thread
@@ -26,15 +26,15 @@ INTERVAL_DRAWS = 10_000
 class SubsetAverage:
     """A mixture of the subsets of terms that are `held`, which are fitted when first needed.
 
-    Its means are exact where there are `closed_forms`.
+    Its means are exact where the `scorer` has them in closed form.
     """
 
     def __init__(
-        self, submodels: Submodels, held: Array, weights: Array, closed_forms: LinearSubsets | None
+        self, submodels: Submodels, held: Array, weights: Array, scorer: SubsetScorer
     ) -> None:
         matters = weights > min(NEGLIGIBLE, 1e-6 / len(weights))
         self.held, self.weights = held[matters], weights[matters] / weights[matters].sum()
-        self.submodels, self.closed_forms = submodels, closed_forms
+        self.submodels, self._means = submodels, scorer if isinstance(scorer, ExactMeans) else None
 
     @cached_property
     def committee(self) -> Committee:
@@ -45,26 +45,21 @@ class SubsetAverage:
         return Committee(weights[kept], [self.submodels.member(self.held[i]) for i in kept])
 
     @cached_property
-    def _exact_mean(self) -> Array:
-        assert self.closed_forms is not None
+    def _exact(self) -> LinearMean | None:
+        if self._means is None:
+            return None
         with one_blas_thread():
-            return self.closed_forms.mean_coefficients(self.held, self.weights)
+            return self._means.mean(self.held, self.weights)
 
     def exact_prediction(self, design: Array) -> Array | None:
         """Return the posterior mean of y over every subset, if it has a closed form."""
-        if self.closed_forms is None:
-            return None
-        return self.closed_forms.model.basis.combine(design, self._exact_mean)
+        return self._exact.predict(design) if self._exact else None
 
     @cached_property
     def mean(self) -> tuple[Array, Array]:
         """The posterior mean of the design's coefficients, and of the intercept."""
-        if self.closed_forms is not None:
-            raw, first = (
-                self.closed_forms.model.basis.to_monomials @ self._exact_mean,
-                self.closed_forms.first,
-            )
-            return raw[first:], raw[:first].sum()
+        if self._exact:
+            return self._exact.coef, self._exact.intercept
         weights, members = self.committee
         coefs = [_spread(member[-1].coef_, member[0].held) for member in members]
         intercepts = [member[-1].intercept_ for member in members]

@@ -151,6 +151,18 @@ class Effects:
             return np.column_stack([encoded[:, term].prod(axis=1) for term in self._terms])
         return self._basis(encoded)[:, self._kept]
 
+    def likeness(self, design: Array, weights: Array) -> Array:
+        """Return, for each two effects, the largest size of a correlation between their terms."""
+        terms = design[weights > 0] - design[weights > 0][0]
+        terms /= np.abs(terms).max(axis=0) + 1e-300
+        covariance = np.atleast_2d(np.cov(terms.T, aweights=weights[weights > 0], bias=True))
+        spreads = np.sqrt(covariance.diagonal()) + 1e-100
+        likeness = np.zeros((len(self.effects),) * 2)
+        correlations = np.abs(covariance / spreads / spreads[:, None])
+        np.maximum.at(likeness, np.ix_(self.of_term, self.of_term), correlations)
+        # Rounding must not decide which of two equally like effects comes first.
+        return likeness.round(9)
+
     def to_monomials(self, coef: Array, intercept: Array) -> tuple[Array, Array]:
         """Convert coefficients of the design, on the last axis, to those of raw monomials."""
         if self.is_raw:

@@ -33,12 +33,12 @@ def describe(survey: Survey) -> tuple[list[Block], list[str]]:
 
 
 def _method(survey: Survey) -> str:
-    how = " in closed form" * survey.is_closed_form
     if survey.is_exhaustive:
-        return f"All {survey.n_scored:,} subsets were scored{how}."
-    if survey.n_screened:
-        how = f" of the {survey.n_screened:,} that it tried by Laplace's approximation"
-    return f"The subsets are too many to list: a sampled search scored {survey.n_scored:,}{how}."
+        return f"All {len(survey.subsets):,} subsets were scored{survey.method}."
+    return (
+        f"The subsets are too many to list: a sampled search tried {survey.n_tried:,}, and "
+        f"{len(survey.subsets):,} that stand for them were scored{survey.method}."
+    )
 
 
 def _notes(survey: Survey) -> list[str]:
@@ -53,8 +53,15 @@ def _notes(survey: Survey) -> list[str]:
         )
     if idle := [name for name in survey.held(survey.top) if name not in survey.held(survey.best)]:
         notes.append(f"Not chosen, being constant or a combination of others: {', '.join(idle)}.")
-    if survey.max_terms < len(survey.effects.of_term):
-        notes.append(f"With so few distinct rows, subsets had at most {survey.max_terms} terms.")
+    if survey.space.max_terms < np.inf:
+        notes.append(
+            f"With so few distinct rows, subsets had at most {survey.space.max_terms} terms."
+        )
+    if survey.space.toll:
+        notes.append(
+            f"With more effects than rows, the prior took {survey.space.toll:.2f} nats for each "
+            f"effect beyond {survey.space.toll_free}."
+        )
     if reasons := Counter(survey.scores.notes[values == -np.inf]):
         notes.append(
             f"{reasons.total():,} subsets have no {survey.criterion}, and so no weight. "

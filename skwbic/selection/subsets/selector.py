@@ -24,6 +24,7 @@ from skwbic.estimators.inputs.validation import read_coded, read_weights
 from skwbic.exceptions import CriterionWarning, UndefinedCriterionError
 from skwbic.inference.criteria.analysis import wbic_limit
 from skwbic.inference.criteria.table import selection_criterion
+from skwbic.inference.subsets.scorer import SubsetScorer
 from skwbic.inference.subsets.space import SubsetSpace
 from skwbic.numerics.arrays import Array
 from skwbic.numerics.checks import whole
@@ -39,14 +40,7 @@ from skwbic.selection.parallel import Workers
 from skwbic.selection.subsets.average import Predictor, SubsetAverage
 from skwbic.selection.subsets.effects import Effects
 from skwbic.selection.subsets.report import describe
-from skwbic.selection.subsets.submodels import (
-    RAW_PRIORS,
-    ClosedForms,
-    Refitting,
-    Submodels,
-    Terms,
-    choose_scorer,
-)
+from skwbic.selection.subsets.submodels import RAW_PRIORS, Scoring, Submodels, Terms
 from skwbic.selection.subsets.survey import Survey
 
 MAX_SUBSETS = 2**20
@@ -113,7 +107,7 @@ class SubsetSelector(SelectorMixin, BaseSelector):
         Prior x exp(score), normalised. A sampled search estimates it for the subsets it visited.
     results_ : dict
         Columns, from the best subset to the worst: "name", "params", "size", "n_parameters",
-        "score", "score_error", the criterion by its name, "note", "weight" and "rank".
+        "score", "score_error", "status", the criterion by its name, "note", "weight" and "rank".
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features,)
         Only if X has string column names.
@@ -202,13 +196,14 @@ class SubsetSelector(SelectorMixin, BaseSelector):
         self.criterion_ = name
         try:
             with one_blas_thread():
-                scorer = choose_scorer(submodels, largest, name, effects.term_names)
+                scoring = Scoring(submodels, largest, name, effects.term_names)
                 survey = Survey(
                     effects,
                     space,
-                    scorer,
+                    scoring,
+                    row_weights=weights,
                     n=largest.model.n,
-                    max_subsets=self.max_subsets or scorer.max_subsets,
+                    max_subsets=self.max_subsets or scoring.max_subsets,
                     workers=workers,
                     rng=np.random.default_rng(seed),
                 )
@@ -220,7 +215,7 @@ class SubsetSelector(SelectorMixin, BaseSelector):
             warnings.warn(f"{limit} Use 'log_marginal_likelihood'.", CriterionWarning, stacklevel=3)
         for doubt in survey.doubts:
             warnings.warn(doubt, ConvergenceWarning, stacklevel=3)
-        self._conclude(survey, submodels, scorer)
+        self._conclude(survey, submodels, scoring.scorer)
         return self
 
     def _check_parameters(self) -> None:
@@ -241,16 +236,13 @@ class SubsetSelector(SelectorMixin, BaseSelector):
                 f"the same y; got {self.estimator!r}."
             )
 
-    def _conclude(
-        self, survey: Survey, submodels: Submodels, scorer: ClosedForms | Refitting
-    ) -> None:
+    def _conclude(self, survey: Survey, submodels: Submodels, scorer: SubsetScorer) -> None:
         effects, best = survey.effects, survey.best
         held = survey.subsets[:, effects.of_term]
-        exact = scorer.subsets if isinstance(scorer, ClosedForms) else None
         self._survey_, self._best_terms_ = survey, Terms(held[best])
         self._mixtures_ = {
-            True: SubsetAverage(submodels, held, survey.weights, exact),
-            False: SubsetAverage(submodels, held[[best]], np.ones(1), exact),
+            True: SubsetAverage(submodels, held, survey.weights, scorer),
+            False: SubsetAverage(submodels, held[[best]], np.ones(1), scorer),
         }
         self.search_ = "exhaustive" if survey.is_exhaustive else "sampled"
         self.term_names_ = effects.term_names

@@ -1,10 +1,8 @@
 """Fits and scores an estimator on subsets of a design's terms."""
 
 import re
-from collections.abc import Iterable
 from copy import deepcopy
-from functools import cached_property
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 from zlib import crc32
 
 import numpy as np
@@ -13,52 +11,25 @@ from sklearn.pipeline import Pipeline
 from skwbic import priors
 from skwbic.estimators.base.estimator import BayesEstimator
 from skwbic.estimators.base.fitted import Fitted
-from skwbic.exceptions import UndefinedCriterionError
-from skwbic.inference.criteria.analysis import log_n, penalty
+from skwbic.inference.criteria.table import PENALISED
 from skwbic.inference.measurement import Measurement
 from skwbic.inference.run import Goal
-from skwbic.inference.subsets.search import Effort
-from skwbic.models.linear.model import LinearModel, max_log_likelihood
-from skwbic.models.linear.subsets import LinearSubsets, Projections
+from skwbic.inference.subsets.scorer import ExactMeans, HasSubsets, Scores, SubsetScorer
 from skwbic.numerics.arrays import Array
 from skwbic.numerics.checks import normal_parameters
 from skwbic.numerics.threads import one_blas_thread
-from skwbic.selection.candidates.adapters import EVIDENCE, PENALISED
 from skwbic.selection.candidates.candidate import Candidate, fit_entry
 from skwbic.selection.candidates.grid import expand
 from skwbic.selection.candidates.wrappers import check_blind
 from skwbic.selection.judging import cp_variance
 from skwbic.selection.parallel import Workers
 from skwbic.selection.race import race
-from skwbic.selection.subsets.screening import Screen
 
 RAW_PRIORS = (priors.Normal, priors.NormalInverseGamma)
+MAX_MAXIMISED = 2**12
+"""The subsets that are worth listing if each needs only a maximum."""
 BEATEN_BY = 7.0
 """A subset that is surely this many nats behind has too little weight to be worth refining."""
-
-
-class Scores(NamedTuple):
-    """A criterion of some subsets, in nats; -inf where it is undefined."""
-
-    values: Array
-    errors: Array
-    n_parameters: Array
-    notes: Array
-
-    @classmethod
-    def undefined(cls, size: int) -> "Scores":
-        """Return scores that are yet to be filled in."""
-        notes = np.full(size, "", dtype=object)
-        return cls(np.full(size, -np.inf), np.full(size, np.nan), np.zeros(size, dtype=int), notes)
-
-    def fill(self, positions: Array, columns: Iterable[Any]) -> None:
-        """Set the scores of some of the subsets."""
-        for column, new in zip(self, columns, strict=False):
-            column[positions] = new
-
-    def take(self, positions: Array) -> "Scores":
-        """Return the scores of some of the subsets."""
-        return Scores(*(column[positions] for column in self))
 
 
 class Terms(NamedTuple):
@@ -106,25 +77,39 @@ class Submodels:
         return Pipeline([("terms", Terms(held)), ("model", self.fit(held).estimator)])
 
 
-class Refitting:
-    """Scores subsets of any model, by fitting each one."""
+class Scoring:
+    """Scores subsets by the model's own `scorer`, and fits those that it cannot settle."""
 
     def __init__(
         self, submodels: Submodels, largest: Candidate, name: str, term_names: list[str]
     ) -> None:
         self.submodels, self.name, self.term_names = submodels, name, np.array(term_names, object)
         self.variance = cp_variance([largest]) if name == "cp" else None
-        self.max_subsets = 2**12 if name in (*PENALISED, "cp") else 2**10
-        self.effort = Effort(n_chains=16, max_scored=2**16, boldness=0.08)
-        self._largest, self._bar = largest, -np.inf
+        self._tol, self._bar = largest.tol, -np.inf
+        self.scorer: SubsetScorer = Unscored()
+        is_bare = largest.fitted and largest.estimator is largest.final
+        if is_bare and isinstance(largest.model, HasSubsets):
+            self.scorer = largest.model.subsets(name) or self.scorer
+        self.max_subsets = self.scorer.max_subsets
+        if name in (*PENALISED, "cp"):
+            self.max_subsets = max(self.max_subsets, MAX_MAXIMISED)
+        if isinstance(self.scorer, ExactMeans):
+            # A subset that is fitted later then reports the score that it was given.
+            submodels.estimator.set_params(sampler="exact")
 
-    @cached_property
-    def screen(self) -> Screen | None:
-        """Approximate scores, if the model has any."""
-        return Screen.of(self._largest, self.name)
+    def score(
+        self, held: Array, log_prior: Array, workers: Workers, rng: np.random.Generator
+    ) -> Scores:
+        """Score each subset as well as its weight deserves."""
+        scores = self.scorer.score(held, log_prior, rng)
+        is_short = scores.statuses == "short"
+        if (log_posterior := scores.values + log_prior).max() > -np.inf:
+            is_short |= scores.errors * np.exp(log_posterior - log_posterior.max()) > self._tol
+        if is_short.any():
+            scores.fill(is_short, self._race(held[is_short], log_prior[is_short], workers))
+        return scores
 
-    def score(self, held: Array, log_prior: Array, workers: Workers) -> Scores:
-        """Score every subset roughly, and then refine those that may carry weight."""
+    def _race(self, held: Array, log_prior: Array, workers: Workers) -> Scores:
         sizes = np.zeros(len(held), dtype=int)
 
         def measure(floors: dict[int, float], is_first: bool) -> list[Measurement]:
@@ -134,12 +119,13 @@ class Refitting:
             sizes[list(floors)] = [size for _, size in results]
             return [found for found, _ in results]
 
-        tols = np.full(len(held), self._largest.tol)
+        tols = np.full(len(held), self._tol)
         found, doubtful, self._bar = race(measure, log_prior, tols, BEATEN_BY, self._bar)
         is_told = np.isin(np.arange(len(held)), doubtful)
         notes = [x.note * bool(is_told[i] or not x.is_pending) for i, x in enumerate(found)]
         values, errors = np.transpose([(each.value, each.standard_error) for each in found])
-        return Scores(values, errors, sizes, np.array(notes, dtype=object))
+        texts = np.array([[each.status for each in found], notes], dtype=object)
+        return Scores(values, errors, sizes, *texts)
 
     def _measure(self, held: Array, goal: Goal) -> tuple[Measurement, int]:
         candidate = self.submodels.fit(held)
@@ -150,72 +136,8 @@ class Refitting:
         return found._replace(notes=tuple(notes)), candidate.model.n_parameters
 
 
-class ClosedForms:
-    """Scores subsets of a normal linear model, thousands at a time and with no sampling."""
+class Unscored(SubsetScorer):
+    """The scorer of a model that has none."""
 
-    max_subsets = 2**16
-    effort = Effort(n_chains=128, max_scored=2**22)
-    screen = None
-
-    def __init__(self, model: LinearModel, name: str) -> None:
-        self.model, self.name, self.subsets = model, name, LinearSubsets(model)
-
-    @staticmethod
-    def serve(largest: Candidate, name: str) -> bool:
-        """Whether they give this criterion of this estimator."""
-        model = largest.model
-        if type(model) is not LinearModel or not isinstance(largest.estimator, BayesEstimator):
-            return False
-        if isinstance(model.prior, priors.ZellnerSiow | priors.GPrior):
-            return name in (EVIDENCE, "wbic", "cp", *PENALISED)
-        return isinstance(model.prior, priors.Flat) and name in ("cp", *PENALISED)
-
-    def score(self, held: Array, log_prior: Array, workers: Workers) -> Scores:
-        """Score every subset exactly."""
-        fits, model = self.subsets.project(held), self.model
-        ranks = fits.n_slopes + self.subsets.first
-        n_parameters = ranks + (model.noise_variance is None)
-        notes = np.full(len(held), "", dtype=object)
-        values = self._values(fits, ranks)
-        if self.name in PENALISED:
-            for count in np.unique(n_parameters).tolist():
-                alike = n_parameters == count
-                try:
-                    values[alike] -= self._penalty(count)
-                except UndefinedCriterionError as error:
-                    values[alike], notes[alike] = -np.inf, str(error)
-        return Scores(values, np.where(values > -np.inf, 0.0, np.nan), n_parameters, notes)
-
-    def _values(self, fits: Projections, ranks: Array) -> Array:
-        model = self.model
-        if self.name == EVIDENCE:
-            model.check_evidence()
-            return self.subsets.log_evidence(fits)
-        if self.name == "cp":
-            variance, full = model.residual_variance(), model.fit
-            cp = model.mallows_cp(variance) + (fits.rss - full.rss) / variance
-            return full.rank - ranks - cp / 2
-        beta = 1 / log_n(model.n)
-        if self.name == "wbic":
-            model.check_posterior(beta)
-            return self.subsets.mean_log_likelihood(fits, beta)
-        constant = model.fit.log_constant
-        return np.array(
-            max_log_likelihood(fits.rss, model.noise_variance, n=model.n, log_constant=constant)
-        )
-
-    def _penalty(self, n_parameters: int) -> float:
-        if self.model.noise_variance is None and self.model.n <= n_parameters - 1 + 1e-9:
-            raise UndefinedCriterionError("It interpolates, so the likelihood has no maximum.")
-        return penalty(self.name, n_parameters, self.model.n)
-
-
-def choose_scorer(
-    submodels: Submodels, largest: Candidate, name: str, term_names: list[str]
-) -> ClosedForms | Refitting:
-    """Return the quickest way to score the subsets."""
-    if not ClosedForms.serve(largest, name):
-        return Refitting(submodels, largest, name, term_names)
-    # A subset that is fitted later then reports the score that it was given.
-    submodels.estimator.set_params(sampler="exact")
-    return ClosedForms(cast(LinearModel, largest.model), name)
+    def score(self, held: Array, log_prior: Array, rng: np.random.Generator) -> Scores:
+        return Scores.of(np.full(len(held), -np.inf), np.zeros(len(held), dtype=int), "short")

@@ -1,33 +1,46 @@
 """Weighs subsets, by listing them all or by a sampled search."""
 
-from collections.abc import Iterable
-from functools import cached_property, partial
-from itertools import compress
-from typing import Any
+from functools import cached_property
+from itertools import chain, compress
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import softmax
-from scipy.stats import rankdata
 
 from skwbic.exceptions import UndefinedCriterionError
-from skwbic.inference.criteria.table import FACTORS
-from skwbic.inference.measurement import SURE
-from skwbic.inference.subsets.search import correct, search
-from skwbic.inference.subsets.space import SubsetSpace, inclusion
+from skwbic.inference.criteria.table import PENALISED
+from skwbic.inference.measurement import SURE, Measurement
+from skwbic.inference.subsets.moves import Landscape
+from skwbic.inference.subsets.scorer import Guide, Score, Scores
+from skwbic.inference.subsets.search import (
+    Effort,
+    Visits,
+    correct,
+    remembering,
+    search,
+    shorten,
+)
+from skwbic.inference.subsets.space import SubsetSpace, inclusion, inclusion_errors
 from skwbic.numerics.arrays import Array
-from skwbic.selection.candidates.adapters import PENALISED
-from skwbic.selection.parallel import Workers, with_progress
-from skwbic.selection.results import TIE
+from skwbic.selection.parallel import Workers
+from skwbic.selection.results import TIE, ranks, results_table, score_columns, winner
 from skwbic.selection.subsets.effects import Effects
-from skwbic.selection.subsets.screening import Screen
-from skwbic.selection.subsets.submodels import ClosedForms, Refitting, Scores
+from skwbic.selection.subsets.submodels import Scoring
 
 DOUBTFUL_WEIGHT = 0.01
 """The weight that subsets whose sampling fell short may have together, without a warning."""
 CROWDED, FEW_PARAMETERS = 0.75, 6
 """A fit nearly interpolates if its parameters exceed this share of the rows, and this number."""
-SCORED_PER_LISTED = 32
-"""A search may score this many times `max_subsets`."""
+TRIED_PER_LISTED = 32
+"""A search may try this many times `max_subsets`."""
+
+
+class _Work(NamedTuple):
+    """What scores subsets during a fit, and is not kept after it."""
+
+    scoring: Scoring
+    workers: Workers
+    rng: np.random.Generator
 
 
 class Survey:
@@ -51,117 +64,100 @@ class Survey:
         self,
         effects: Effects,
         space: SubsetSpace,
-        scorer: ClosedForms | Refitting,
+        scoring: Scoring,
         *,
+        row_weights: Array,
         n: float,
         max_subsets: int,
         workers: Workers,
         rng: np.random.Generator,
     ) -> None:
-        self.effects, self.space, self.criterion = effects, space, scorer.name
-        self.is_closed_form = isinstance(scorer, ClosedForms)
+        self.effects, self.space, self.criterion = effects, space, scoring.name
+        self.method, self.n_tried = scoring.scorer.method, 0
         self.doubts: list[str] = []
-        self.max_terms, self.n_screened = len(effects.of_term), 0
-        self._term_counts = np.bincount(effects.of_term)
         self._lost = -np.inf, ""
         """Roughly the best log posterior among subsets that have no score, and why it has none."""
+        work = _Work(scoring, workers, rng)
         # What is undefined for the least subset is so for all.
-        least = self._score(scorer, space.forced[None], Workers())
+        least = self._score(work._replace(workers=Workers()), space.forced[None])
         if least.values[0] == -np.inf:
             raise UndefinedCriterionError(least.notes[0])
         listed = space.enumerate(max_subsets)
         self.is_exhaustive = listed is not None
-        search_errors = np.zeros(len(effects.names))
         if listed is None:
-            self.max_terms = max(
-                effects.n_distinct - 1, int(space.forced[effects.of_term].sum()) + 1
-            )
-            search_errors = self._search(scorer, max_subsets, workers, rng)
+            space.limit(np.bincount(effects.of_term), effects.n_distinct, n)
+            likeness = effects.likeness(scoring.submodels.design, row_weights)
+            visits = self._search(work, likeness, TRIED_PER_LISTED * max_subsets)
+            self.subsets, self.log_posterior = visits.subsets, visits.log_posterior
+            self.weights, self.probabilities = np.exp(visits.log_weights), visits.probabilities
         else:
-            self.subsets, self.n_scored = listed, len(listed)
-            self.scores = self._score(scorer, listed, workers)
-        self.log_posterior = self.scores.values + space.log_prior(self.subsets)
-        if self.is_exhaustive:
+            self.subsets, self.scores = listed, self._score(work, listed)
+            self.log_posterior = self.scores.values + space.log_prior(listed)
             self.weights = softmax(self.log_posterior)
-        self.probabilities, errors = inclusion(self.subsets, self.weights, self.scores.errors)
-        self.errors = np.hypot(errors, search_errors)
+            self.probabilities = inclusion(listed, self.weights)
+        noise = self.weights * self.scores.errors
+        self.errors = inclusion_errors(self.subsets, self.probabilities, noise)
+        if listed is None:
+            self.errors = np.hypot(self.errors, visits.errors)
         self._rank()
         self._doubt_scores()
         self._doubt_interpolation(n)
 
-    def _score(self, scorer: ClosedForms | Refitting, subsets: Array, workers: Workers) -> Scores:
-        held = subsets[:, self.effects.of_term]
-        log_prior = self.space.log_prior(subsets)
-        scores = scorer.score(held, log_prior, workers)
-        is_lost = scores.values == -np.inf
-        if is_lost.any() and self.criterion in PENALISED and scorer.screen:
-            likely = scorer.screen(held[is_lost]) + log_prior[is_lost]
+    def _score(self, work: _Work, subsets: Array, log_prior: Array | None = None) -> Scores:
+        held, own_prior = subsets[:, self.effects.of_term], self.space.log_prior(subsets)
+        log_prior = own_prior if log_prior is None else log_prior
+        scores = work.scoring.score(held, log_prior, work.workers, work.rng)
+        if (is_lost := scores.values == -np.inf).any() and self.criterion in PENALISED:
+            likely = work.scoring.scorer.score(held[is_lost], log_prior[is_lost], work.rng).values
+            likely += own_prior[is_lost]
             self._lost = max(self._lost, (likely.max(), scores.notes[is_lost][likely.argmax()]))
         return scores
 
-    def _search(
-        self,
-        scorer: ClosedForms | Refitting,
-        max_subsets: int,
-        workers: Workers,
-        rng: np.random.Generator,
-    ) -> Array:
-        """Sample the subsets, and return the errors of the inclusion probabilities."""
-        quiet, parts = workers._replace(verbose=0), list[Scores]()
-        max_scored = max(scorer.effort.max_scored, SCORED_PER_LISTED * max_subsets)
-        effort = scorer.effort._replace(max_scored=max_scored)
+    def _search(self, work: _Work, likeness: Array, max_tried: int) -> Visits:
+        """Sample by the first guide that proves good, or else by the scores themselves."""
+        space, of_term, workers = self.space, self.effects.of_term, work.workers
+        scorer, quiet = work.scoring.scorer, work._replace(workers=workers._replace(verbose=0))
 
-        def watch(steps: range) -> Iterable[int]:
-            return with_progress(steps, len(steps), "Searching") if workers.verbose else steps
+        def by_effects(score: Score) -> Score:
+            return lambda subsets: score(subsets.take(of_term, axis=1))
 
-        def score(subsets: Array, workers: Workers = quiet) -> Array:
-            found, is_small = Scores.undefined(len(subsets)), self._is_small(subsets)
-            if is_small.any():
-                found.fill(is_small, self._score(scorer, subsets[is_small], workers))
-            parts.append(found)
-            return found.values
+        def climb(score: Score) -> Array:
+            return Landscape(space, by_effects(score), likeness).climb(space.forced)[0][of_term]
 
-        visits = None
-        if scorer.screen:
-            rough = search(self.space, partial(self._screen, scorer.screen), effort, rng, watch)
-            visits = correct(rough, lambda some: score(some, workers) + self.space.log_prior(some))
-        if visits is None:
-            parts.clear()
-            self.n_screened, visits = 0, search(self.space, score, effort, rng, watch)
-        scored = Scores(*map(np.concatenate, zip(*parts, strict=True)))
-        self.subsets, self.weights = visits.subsets, visits.weights
-        self.scores, self.n_scored = scored.take(visits.positions), len(scored.values)
-        self.doubts += filter(None, [visits.warning])
-        return visits.errors
-
-    def _is_small(self, subsets: Array) -> Array:
-        return subsets @ self._term_counts <= self.max_terms
-
-    def _screen(self, screen: Screen, subsets: Array) -> Array:
-        values, is_small = np.full(len(subsets), -np.inf), self._is_small(subsets)
-        values[is_small] = screen(subsets[is_small][:, self.effects.of_term])
-        self.n_screened += len(subsets)
-        return values
+        guides = (Guide(by_effects(score), is_quick) for score, is_quick in scorer.guides(climb))
+        own = Guide(lambda subsets: self._score(quiet, subsets).values, is_quick=False)
+        for score, is_quick in chain(guides, [own]):
+            effort = Effort.of(len(space.forced), max_tried, is_quick=is_quick)
+            score = score if is_quick else remembering(score)
+            landscape = Landscape(space, score, likeness, workers.deadline)
+            visits, found = search(landscape, effort, work.rng, "Search" * bool(workers.verbose))
+            visits, chances = shorten(visits, scorer.shortlist)
+            # A subset of the shortlist matters as much as all those that it stands for.
+            log_prior = space.log_prior(visits.subsets)
+            stands_for = visits.log_weights - visits.log_posterior
+            stands_for -= stands_for[visits.log_posterior.argmax()]
+            self.scores = self._score(work, visits.subsets, log_prior + stands_for)
+            visits, is_good = correct(visits, chances, self.scores.values + log_prior)
+            if is_good or workers.is_out_of_time:
+                break
+        self.n_tried = landscape.n_scored
+        if found.is_pending:
+            self.doubts.append(_shortfall(found, self.n_tried))
+        if found.status == "unmixed":
+            visits.errors[~space.forced] = np.nan
+        return visits
 
     def _rank(self) -> None:
-        def simplest(positions: Array) -> int:
-            keys = [self.subsets[positions].sum(axis=1), n_parameters[positions]]
-            return int(positions[np.lexsort(keys)[0]])
-
-        values, errors, n_parameters, _ = self.scores
-        self.top = top = simplest(
-            np.flatnonzero(self.log_posterior >= self.log_posterior.max() - TIE)
-        )
+        values, errors, n_parameters, *_ = self.scores
+        sizes = n_parameters, self.subsets.sum(axis=1)
+        self.top = top = winner(self.log_posterior, *sizes)
         # A prior on sizes may favour a subset for a constant or a copy, which changes no fit.
-        is_same = (n_parameters == n_parameters[top]) & ~self.subsets[:, ~self.subsets[top]].any(
-            axis=1
-        )
-        is_same &= values >= values[top] - SURE * np.hypot(errors, errors[top]) - TIE
-        self.best = simplest(np.flatnonzero(is_same))
-        self._keys = np.where(
-            np.arange(len(self.weights)) == self.best, -np.inf, -self.log_posterior
-        )
-        self.order = np.argsort(self._keys, kind="stable")
+        is_within = ~self.subsets[:, ~self.subsets[top]].any(axis=1)
+        is_same = is_within & (n_parameters == n_parameters[top])
+        is_same &= ~(values < values[top] - SURE * np.hypot(errors, errors[top]) - TIE)
+        self.best = winner(np.where(is_same & (values > -np.inf), 0.0, -np.inf), *sizes)
+        self._ranks = ranks(self.log_posterior, self.best)
+        self.order = np.argsort(self._ranks, kind="stable")
 
     def _doubt_scores(self) -> None:
         if self._lost[0] > self.log_posterior.max():
@@ -186,8 +182,8 @@ class Survey:
                 "allow for it. Use 'log_marginal_likelihood'."
             )
             if not self.is_exhaustive:
-                # Such fits are isolated spikes, and each seed finds another.
-                self.errors = np.where(self.space.forced, 0.0, 0.5)
+                # Such fits are isolated spikes, and each seed finds another, so no error holds.
+                self.errors = np.where(self.space.forced, 0.0, np.nan)
 
     def held(self, position: Any) -> tuple[str, ...]:
         """Return the names of a subset's effects."""
@@ -201,16 +197,24 @@ class Survey:
     def results(self) -> dict[str, Any]:
         """The table of subsets, from the best to the worst."""
         order = self.order
-        values, errors, n_parameters, notes = self.scores.take(order)
-        return {
-            "name": [self.name(i) for i in order],
-            "params": [{"subset": self.held(i)} for i in order],
-            "size": self.subsets.sum(axis=1)[order],
-            "n_parameters": n_parameters,
-            "score": values,
-            "score_error": errors,
-            self.criterion: FACTORS[self.criterion] * values,
-            "note": notes.tolist(),
-            "weight": self.weights[order],
-            "rank": rankdata(self._keys[order], "min"),
-        }
+        values, errors, n_parameters, statuses, notes = self.scores.take(order)
+        found = list(map(Measurement, values, errors, statuses, zip(notes)))
+        columns = {"size": self.subsets.sum(axis=1)[order], "n_parameters": n_parameters}
+        return results_table(
+            [self.name(i) for i in order],
+            [{"subset": self.held(i)} for i in order],
+            columns | score_columns({self.criterion: found}),
+            self.weights[order],
+            self._ranks[order],
+        )
+
+
+def _shortfall(found: Measurement, n_tried: int) -> str:
+    state = f"an error of {found.error:.2g} in an inclusion probability"
+    if found.status == "unmixed":
+        state = "chains that have not mixed, so the inclusion probabilities have no standard error"
+    limit = "max_time" if "max_time" in found.note else "max_subsets"
+    return (
+        f"The search stopped after trying {n_tried:,} subsets, with {state}. Raise {limit}, or "
+        "use groups or fewer columns."
+    )
