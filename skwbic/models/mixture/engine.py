@@ -21,8 +21,8 @@ MAX_WORK = 4e6
 """The default cap on steps x walkers x `_cost`."""
 BURN_IN = 0.3
 """The share of a run that is discarded."""
-PATIENCE = 24
-"""The steps after which a bridge whose ends have not met is given a ladder, or a longer one."""
+TRIAL, PATIENCE = 24, 96
+"""After the first of these steps, a ladder is added unless the ends would meet by the second."""
 RUNG, MORE_RUNGS, MAX_RUNGS = 2.5, 3, 7
 """The ratio of neighbouring concentrations, how many are added at once, and the most."""
 REMEDY = "Raise max_steps, or use fewer components."
@@ -83,8 +83,10 @@ class EvidenceRun(Run):
         self._evenness: list[Array] = []
 
     def advance(self, n_steps: int) -> None:
-        is_stuck = len(self._ratios) >= PATIENCE and self._spans()[0][1] < LEAST_OVERLAP
-        if is_stuck and len(self.rungs) < MAX_RUNGS and n_steps >= MAX_RUNGS:
+        taken = len(self._ratios)
+        is_stuck = taken >= TRIAL and self._spans()[0][1] / taken < LEAST_OVERLAP / PATIENCE
+        # The last few steps that a cap allows are better spent on the bridge as it is.
+        if is_stuck and len(self.rungs) < MAX_RUNGS and n_steps >= TRIAL / 2:
             self.add_rungs()
         # A step of each rung counts.
         for _ in range(0, n_steps, len(self.rungs)):
