@@ -17,15 +17,16 @@ N_SEEDS, SEED_STEPS = 48, 15
 """The most runs of EM that walkers start from, and their length."""
 N_GUIDES = 32
 """The walkers whose positions become anchors."""
-SMOOTHING = 2
-"""The steps of EM that take the noise out of a position before it becomes an anchor.
-
-A tempered posterior is so wide that it needs the noise.
+SMOOTHING, LEAST_HELD = 2, 2.0
+"""The steps of EM that take the noise out of a position before it becomes an anchor, and the
+rows that a component needs for them. A tempered posterior is so wide that it needs the noise.
 """
 RENEWAL = 2.0
 """The factor by which the chains age before their anchors are renewed."""
-GIBBS_SWEEPS, ROWS_TO_SHARE, MAX_SHARES = 4, 20, 4
-"""In one step. There is a `ShareMove` for each `ROWS_TO_SHARE` rows that a parameter has."""
+LONG_TABLE = 4000
+"""The rows from which components are either well apart or too slow for more sweeps to help."""
+ROWS_TO_SHARE, MAX_SHARES = 20, 4
+"""A step has a `ShareMove` for each so many rows that a parameter has, up to a limit."""
 
 
 class Chains:
@@ -85,8 +86,12 @@ class Chains:
         coords, records = map(np.vstack, zip(*self._trail, self._seeds, strict=True))
         sites, totals = model.layout.unpack(coords), records[:, GRADIENT]
         for _ in range(SMOOTHING if self.density.beta >= 1 else 0):
-            smooth = posterior_step(model.prior, totals, sites.precisions)
-            sites = smooth._replace(log_weights=sites.log_weights)
+            _, means, precisions, _ = posterior_step(model.prior, totals, sites.precisions)
+            # A component that is all but empty would be drawn onto rows that it does not hold.
+            is_held = model.layout.statistics(totals).counts[..., None, None] > LEAST_HELD
+            np.copyto(sites.means, means, where=is_held)
+            is_held = model.layout.shares_components or is_held[..., None]
+            np.copyto(sites.precisions, precisions, where=is_held)
             totals = self.density.beta * model.rows.expect(sites)[1]
         overlap, counts = model.rows.overlap(sites), model.layout.statistics(totals).counts
         # Assignments overstate what is known of a component that overlaps others, or is small.
@@ -129,7 +134,8 @@ def local_moves(model: NormalMixture, beta: float) -> list[ArrayMove]:
     x, weights, rounding = model.rows
     moves: list[ArrayMove] = [ConjugateMove(model.prior, part) for part in ("means", "precisions")]
     if beta == 1 and np.all(weights % 1 == 0) and model.n < 4 * max(len(x), 500):
-        each = np.repeat(x, weights.astype(int), axis=0)
-        moves = [GibbsMove(model.prior, Rows(each, np.ones(len(each)), rounding), GIBBS_SWEEPS)]
+        each = np.repeat(x.T, weights.astype(int), axis=-1).T
+        n_sweeps = 4 if len(each) < LONG_TABLE else 1
+        moves = [GibbsMove(model.prior, Rows(each, np.ones(len(each)), rounding), n_sweeps)]
     n_shares = min(int(beta * model.n / (ROWS_TO_SHARE * model.n_parameters)), MAX_SHARES)
     return moves + [ShareMove(model.prior)] * n_shares * (model.layout.n_components > 1)

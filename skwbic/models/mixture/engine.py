@@ -12,7 +12,7 @@ from skwbic.inference.estimates import LEAST_OVERLAP, Trace, span, summarise, un
 from skwbic.inference.measurement import Measurement, Quantity
 from skwbic.inference.run import Run, Settings, Source
 from skwbic.inference.sampler import ChainSampler
-from skwbic.models.mixture.chains import Chains
+from skwbic.models.mixture.chains import LONG_TABLE, Chains
 from skwbic.models.mixture.controls import mixture_controls
 from skwbic.models.mixture.model import NormalMixture
 from skwbic.numerics.arrays import Array
@@ -140,11 +140,12 @@ class MixtureSampler(ChainSampler):
 
     def start(self, quantity: Quantity, beta: float) -> Run:
         cost, size = _cost(self.model), self.model.layout.n_components
-        # A bridge needs long chains, and many anchors, each of which costs size² a walker.
-        run: type[EvidenceRun | MomentRun]
-        run, n_walkers, memory = EvidenceRun, 32, int(np.clip(1200 / size**2, 1, 8))
-        if quantity is not Quantity.LOG_EVIDENCE:
-            run, n_walkers, memory = MomentRun, int(np.clip(8000 / cost, 64, 384)), 2
+        run: type[EvidenceRun | MomentRun] = MomentRun
+        n_walkers, memory = int(np.clip(8000 / cost, 64, 384)), 2
+        if quantity is Quantity.LOG_EVIDENCE:
+            # A bridge needs long chains, and many anchors, each of which costs size² a walker.
+            run, n_walkers = EvidenceRun, 32 if len(self.model.rows.x) < LONG_TABLE else 16
+            memory = int(np.clip(1200 / size**2, 1, n_walkers / 4))
         n_walkers = self.settings.n_walkers or n_walkers
         chains = Chains(self.model, beta, n_walkers, memory, self.settings.rng(0))
         return run(chains, int(np.clip(MAX_WORK / (cost * n_walkers), 128, 2048)))

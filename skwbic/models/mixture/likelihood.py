@@ -176,7 +176,10 @@ class Layout(NamedTuple):
 
 
 class Rows(NamedTuple):
-    """Observations of shape (rows, blocks, size), and how often each counts."""
+    """Observations of shape (rows, blocks, size), and how often each counts.
+
+    Their features are formed fastest if `x` is in Fortran order.
+    """
 
     x: Array
     weights: Array

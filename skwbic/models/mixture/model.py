@@ -45,7 +45,7 @@ class NormalMixture(Model):
         self.X, self.weights, self.covariance_type = X, weights, covariance_type
         distinct, counts = merge_repeats(X, weights)
         self.frame = Frame(distinct, counts, covariance_type, n_components)
-        self.rows = Rows(self.frame.enter(distinct), counts, self.frame.rounding)
+        self.rows = Rows(np.asfortranarray(self.frame.enter(distinct)), counts, self.frame.rounding)
         self.prior = MixturePrior(prior, self.frame)
         self.layout = self.frame.layout
         self.n_dim, self.n_parameters = self.layout.n_dim, self.layout.n_parameters
