@@ -371,6 +371,10 @@ class BayesAdditiveClassifier(AdditiveEstimator, LabelsEstimator):
     def _expected(self, X: Any, **row_data: ArrayLike | None) -> Array:
         return super()._expected(X)[:, self._columns_]
 
+    def _predictives(self, X: Any, kind: str, **row_data: ArrayLike | None) -> Iterator[Predictive]:
+        X = self._read_new(X)
+        return self._distributions(X, self._datum(len(X), row_data), kind)
+
 
 def _declared_order(y: Any) -> list[Any] | None:
     """Return the levels of an ordered category, from lowest to highest."""

@@ -25,6 +25,16 @@ from skwbic.numerics.rounding import rounding_step
 COMPONENTS_SHOWN = 5
 
 
+def covariance_matrices(mixture: Any, covariances: Array, columns: Array) -> Array:
+    """Return a batch of a mixture's covariances as each component's matrix over some `columns`."""
+    shape = len(covariances), mixture.n_components, mixture.n_features_in_
+    if mixture.covariance_type in ("diag", "spherical"):
+        variances = np.broadcast_to(covariances.reshape(*shape[:2], -1), shape)
+        return variances[..., columns, None] * np.eye(len(columns))
+    matrices = covariances.reshape(shape[0], -1, shape[2], shape[2])[..., columns[:, None], columns]
+    return np.broadcast_to(matrices, (*shape[:2], *matrices.shape[2:]))
+
+
 class BayesNormalMixture(DensityMixin, BayesEstimator):
     """A normal mixture with `GaussianMixture`'s methods, WBIC and the marginal likelihood.
 
@@ -239,14 +249,6 @@ class BayesNormalMixture(DensityMixin, BayesEstimator):
             "Each cell is a mean (standard deviation)." + " See means_ for the rest." * is_cut,
         ]
 
-    def _matrices(self, covariances: Array) -> Array:
-        """Return a batch of covariances of any type as a matrix for each component."""
-        size, width = self.n_components, self.n_features_in_
-        if self.covariance_type in ("diag", "spherical"):
-            return covariances.reshape(len(covariances), size, -1, 1) * np.eye(width)
-        matrices = covariances.reshape(len(covariances), -1, width, width)
-        return np.broadcast_to(matrices, (len(covariances), size, width, width))
-
     def _deviations(self) -> Array:
         """Return each component's standard deviation in each column."""
         covariances, shape = self.covariances_, self.means_.shape
@@ -267,7 +269,9 @@ class BayesNormalMixture(DensityMixin, BayesEstimator):
 
     def _simulate(self, theta: Array, rows: Array, rng: np.random.Generator) -> Array:
         draws, each = self._model.parameters(theta), np.arange(len(theta))[:, None]
-        values, axes = np.linalg.eigh(self._matrices(draws["covariances"]))
+        values, axes = np.linalg.eigh(
+            covariance_matrices(self, draws["covariances"], np.arange(self.n_features_in_))
+        )
         roots = axes * np.sqrt(values.clip(0))[..., None, :]
         labels = (
             rng.random((len(theta), len(rows), 1)) > draws["weights"].cumsum(axis=1)[:, None, :-1]

@@ -90,7 +90,7 @@ def central_intervals(predictive: Quantiles, coverage: float) -> Array:
     """Return each row's central interval, in shape (rows, 2)."""
     if not 0 < coverage < 1:
         raise ValueError(f"coverage must lie between 0 and 1, as 0.95 does; got {coverage!r}.")
-    return np.column_stack([quantile(predictive, (1 + side * coverage) / 2) for side in (-1, 1)])
+    return np.stack([quantile(predictive, (1 + side * coverage) / 2) for side in (-1, 1)], axis=-1)
 
 
 def quantile(predictive: Quantiles, probability: float) -> Array:

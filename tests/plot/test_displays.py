@@ -1,4 +1,3 @@
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,12 +10,6 @@ from skwbic import BayesCountRegressor, BayesPolyRegressor, SubsetSelector, WBIC
 from skwbic.plot import CriterionDisplay, FitDisplay, PriorSensitivityDisplay
 
 AWKWARD = r"_cost in $ per \unit^ $"
-
-
-@pytest.fixture(autouse=True)
-def close_figures():
-    yield
-    plt.close("all")
 
 
 def test_scores_are_drawn_against_the_parameter_and_the_undefined_are_marked(cars):

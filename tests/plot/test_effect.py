@@ -1,4 +1,3 @@
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,12 +9,6 @@ rng = np.random.default_rng(0)
 X = pd.DataFrame({"a": rng.uniform(-2, 2, 400), r"$\nonsense$": rng.choice(["$p", "q$"], 400)})
 X["g"], X["b"] = (np.arange(400) % 20).astype(str), rng.normal(size=400)
 y = np.sin(2 * X.a) + 3 * (X.iloc[:, 1] == "q$") + X.g.astype(int) / 10 + rng.normal(0, 0.3, 400)
-
-
-@pytest.fixture(autouse=True)
-def close_figures():
-    yield
-    plt.close("all")
 
 
 @pytest.mark.parametrize(

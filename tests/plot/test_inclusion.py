@@ -1,16 +1,8 @@
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-import pytest
 
 from skwbic import SubsetSelector
 from skwbic.plot import InclusionDisplay
-
-
-@pytest.fixture(autouse=True)
-def close_figures():
-    yield
-    plt.close("all")
 
 
 def test_bars_are_sorted_and_names_stay_text():

@@ -81,6 +81,10 @@ class Fitted:
             most["degree"] = len(counts) if params.get("interaction_only") else sum(counts)
         return most
 
+    def class_bands(self, X: Any, coverage: float) -> Array:
+        """Return intervals of a classifier's probabilities, in shape (rows, classes, 2)."""
+        return self._estimator._class_bands(X, coverage)
+
     def target(self) -> Array | None:
         """Return the y of the fit, in a form that `fit` accepts."""
         return self._estimator._training_target()

@@ -16,6 +16,7 @@ from skwbic.estimators.inputs.validation import (
     require_target,
 )
 from skwbic.numerics.arrays import Array
+from skwbic.numerics.predictive import central_intervals
 
 
 class LabelsEstimator(ClassifierMixin, GeneralisedLinearEstimator):
@@ -48,6 +49,12 @@ class LabelsEstimator(ClassifierMixin, GeneralisedLinearEstimator):
             check_finite(labels, "y")
         check_classification_targets(labels)
         return labels
+
+    def _class_bands(self, X: Any, coverage: float) -> Array:
+        """Return intervals of the probabilities, in shape (rows, classes, 2)."""
+        parts = [central_intervals(block, coverage) for block in self._predictives(X, "mean")]
+        order = [list(self._parts()).index(label) for label in self.classes_]
+        return np.concatenate(parts, axis=1)[order].swapaxes(0, 1)
 
     def predict_proba(self, X: ArrayLike) -> Array:
         """Return the posterior predictive probability of each class.
