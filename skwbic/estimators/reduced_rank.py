@@ -40,8 +40,9 @@ class BayesReducedRankRegressor(
         Whether each output has an intercept. Its prior is flat.
     prior : priors.FactorNormal or priors.Normal, default=None
         None is `FactorNormal()`, which is free of the units of each column of X and Y, and
-        gives each output its own noise variance. `Normal(scale)` applies to the entries of A
-        and B in the units of the data, and gives all outputs one noise variance.
+        gives each output its own noise variance, with correlations if the data show them.
+        `Normal(scale)` applies to the entries of A and B in the units of the data, and gives all
+        outputs independent noise of one variance.
     noise_variance : float or array-like of shape (n_outputs,), default=None
         None estimates it.
     tol : float, default=0.1

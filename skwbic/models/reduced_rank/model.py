@@ -7,6 +7,8 @@ import numpy as np
 from skwbic import priors
 from skwbic.exceptions import UndefinedCriterionError
 from skwbic.inference.checks.residuals import QuantileResiduals
+from skwbic.inference.criteria.analysis import penalty
+from skwbic.inference.criteria.table import POINTWISE
 from skwbic.inference.model import FLAT_INTERCEPT, JEFFREYS_NOISE, Maximum, Model
 from skwbic.models.reduced_rank.factors import (
     FactorTarget,
@@ -15,13 +17,12 @@ from skwbic.models.reduced_rank.factors import (
     transposed,
     unflatten,
 )
+from skwbic.models.reduced_rank.projection import Projection
 from skwbic.numerics.arrays import Array
 from skwbic.numerics.checks import positive
-from skwbic.numerics.least_squares import reduced_svd, rss_floor, triangular_factor
 from skwbic.numerics.noise import Noise
-from skwbic.numerics.polynomial import PolynomialBasis
 from skwbic.numerics.predictive import StudentMixture
-from skwbic.numerics.rows import blocks, merge_repeats
+from skwbic.numerics.rows import blocks
 
 MAX_COLUMNS = 3000
 MAX_COEFFICIENTS = 100_000
@@ -33,50 +34,11 @@ START_BUDGET = 2**16
 """The coefficients that all the starts of the search for the maximum may hold."""
 
 
-class Projection:
-    """The projection of several outputs on orthonormal coordinates that span the inputs.
-
-    Attributes
-    ----------
-    Z : ndarray of shape (rank of X, outputs)
-        The least-squares coordinates; each has its output's noise variance.
-    rss : ndarray of shape (outputs,)
-        The residual sums of squares, at least at rounding level.
-    is_exact : ndarray of shape (outputs,)
-        Whether they are at that level.
-    to_raw, from_raw : ndarray of shape (features, rank of X) and (rank of X, features)
-        Between coordinates and the coefficients of X.
-    interpolates : bool
-        Whether X can fit any Y, so that no residual is left to measure the noise by.
-    """
-
-    def __init__(self, X: Array, Y: Array, weights: Array, intercept: bool) -> None:
-        table, weights = merge_repeats(np.hstack([X, Y]), weights)
-        X, Y = np.hsplit(table, [X.shape[1]])
-        centre = np.average(table, axis=0, weights=weights) * intercept
-        self.x_centre, self.y_centre = np.split(centre, [X.shape[1]])
-        basis = PolynomialBasis(X, weights, 1, intercept=intercept)
-        first = int(intercept)
-        factor = triangular_factor(basis, X, Y - self.y_centre, weights)[first:, first:]
-        inputs, outputs = np.hsplit(factor, [X.shape[1]])
-        left, singular, right = reduced_svd(inputs[: X.shape[1]], basis, weights.sum())
-
-        self.Z = left.T @ outputs[: len(left)]
-        outputs[: len(left)] -= left @ self.Z
-        floors = [rss_floor(y, weights) for y in Y.T]
-        self.rss = np.maximum(np.square(outputs).sum(axis=0), floors)
-        self.is_exact = self.rss <= floors
-        unit = basis.to_monomials.diagonal()[first:]
-        self.to_raw = unit[:, None] * right.T / singular
-        self.from_raw = singular[:, None] * right / np.where(unit == 0, np.inf, unit)
-        self.interpolates = min(len(X), weights.sum()) - first <= len(singular)
-
-
 class ReducedRankModel(Model):
     """Keeps the problem in the standard form of `skwbic.models.reduced_rank.factors`.
 
     The intercept is flat and is integrated out. A draw holds the flattened factors and then
-    the intercept at the centre of X, all with Y in units of `y_scale`.
+    the intercept's deviation from the mean of Y, along the axes of `data` in units of `y_scale`.
     """
 
     is_regular = False
@@ -97,6 +59,8 @@ class ReducedRankModel(Model):
         self.data = data = Projection(X, Y, weights, intercept)
         n_inputs, n_outputs = data.Z.shape
         self.shares_noise = isinstance(prior, priors.Normal) or n_outputs == 1
+        if noise_variance is None and not self.shares_noise:
+            data.decorrelate()
         spread = (data.rss + np.square(data.Z).sum(axis=0)) / self.n
         if isinstance(prior, priors.Normal):
             self._set_raw_prior(prior)
@@ -129,7 +93,7 @@ class ReducedRankModel(Model):
         free = min(rank, n_inputs)
         n_variances = (self.known is None) * (1 if self.shares_noise else n_outputs)
         self.n_parameters = free * (n_inputs + n_outputs - free) + intercept * n_outputs
-        self.n_parameters += n_variances
+        self.n_parameters += n_variances + data.n_correlations
 
     def _set_raw_prior(self, prior: priors.Normal) -> None:
         """Rotate the inputs so that their columns are orthogonal; the prior does not notice."""
@@ -144,6 +108,15 @@ class ReducedRankModel(Model):
         self.y_scale = np.full(self.Y.shape[1], scale)
         self.gains, self.to_raw = np.pad(scale * singular, (0, unseen)), scale * right.T
         self.Z = np.pad(left.T @ self.data.Z / scale, [(0, unseen), (0, 0)])
+
+    def charge(self, criterion: str) -> float:
+        # The correlations are fitted, and not sampled.
+        if not self.is_approximate(criterion) or criterion == "learning_coefficient":
+            return 0.0
+        return penalty("aic" if criterion in POINTWISE else "bic", self.data.n_correlations, self.n)
+
+    def is_approximate(self, criterion: str) -> bool:
+        return bool(self.data.n_correlations) and criterion not in ("bic", "aic", "aicc")
 
     def check_posterior(self, beta: float) -> None:
         if self.known is None and self._shape(beta) <= 0:
@@ -264,33 +237,42 @@ class ReducedRankModel(Model):
         """Complete draws of the factors with draws of the intercept."""
         variance = unflatten(coords, self.Z.shape, self.rank).variance
         deviation = rng.normal(0, np.sqrt(self.intercept * variance / (beta * self.n)))
-        return np.hstack([coords, self.data.y_centre / self.y_scale + deviation])
+        return np.hstack([coords, deviation])
 
-    def _raw(self, theta: Array) -> tuple[Array, Array, Array, Array]:
-        """Return A, B, the mean of Y at the centre of X and the noise variance, in raw units."""
+    def _to_outputs(self, deviations: Array) -> Array:
+        return self.data.to_outputs(deviations * self.y_scale)
+
+    def _fitted(self, theta: Array, X: Array) -> tuple[Array, Array]:
+        """Return the deviations of the fit at X along the axes, and the noise's scale on each."""
         A, B, variance = unflatten(theta, self.Z.shape, self.rank)
-        level = theta[:, -len(self.y_scale) :]
-        return self.to_raw @ A, B * self.y_scale, level * self.y_scale, variance * self.y_scale**2
+        level = theta[:, None, -len(self.y_scale) :]
+        fitted = (level + self._inputs(X) @ A @ B) * self.y_scale
+        return fitted, np.sqrt(variance)[:, None] * self.y_scale
 
     def parameters(self, theta: Array) -> dict[str, Array]:
-        A, B, level, variance = self._raw(theta)
-        coef = transposed(A @ B)
+        A, B, variance = unflatten(theta, self.Z.shape, self.rank)
+        coef = transposed(self.to_raw @ A @ self._to_outputs(B))
+        level = self.data.y_centre + self._to_outputs(theta[:, -len(self.y_scale) :])
         draws = {"coef": coef, "intercept": level - coef @ self.data.x_centre}
-        return draws if self.known is not None else {**draws, "noise_variance": variance}
+        return (
+            draws if self.known is not None else {**draws, "noise_variance": self._in_y(variance)}
+        )
+
+    def _in_y(self, variance: Array) -> Array:
+        return self.data.variances_of_outputs(variance * self.y_scale**2)
 
     def mean_coef(self, theta: Array) -> Array:
         """Return the mean coefficients of the draws, with shape (outputs, features)."""
         A, _, variance = unflatten(theta, self.Z.shape, self.rank)
         B = self.target(1.0).given_A(A, 1 / variance).mean()  # less noisy than its draws
-        return (self.to_raw @ np.tensordot(A, B, ([0, 2], [0, 1])) * self.y_scale).T / len(theta)
+        return self._to_outputs(self.to_raw @ np.tensordot(A, B, ([0, 2], [0, 1]))).T / len(theta)
 
     def pointwise_log_likelihood(self, theta: Array, rows: slice) -> Array:
-        X, Y = self.X[rows] - self.data.x_centre, self.Y[rows]
-        result = np.empty((len(theta), len(X)))
+        Y = self.data.to_axes(self.Y[rows] - self.data.y_centre)
+        result = np.empty((len(theta), len(Y)))
         for draws in blocks(len(theta), Y.size):
-            A, B, level, variance = self._raw(theta[draws])
-            squares = np.square(Y - level[:, None] - X @ A @ B) / variance[:, None]
-            result[draws] = -(squares + np.log(2 * np.pi * variance)[:, None]).sum(axis=2) / 2
+            fitted, scale = self._fitted(theta[draws], self.X[rows])
+            result[draws] = Noise().log_density(Y - fitted, scale).sum(axis=2)
         return result
 
     def residuals(self) -> list[QuantileResiduals]:
@@ -302,7 +284,7 @@ class ReducedRankModel(Model):
         unit = np.sqrt(data.rss) if known is None else self.y_scale * np.sqrt(known)
         left = np.linalg.svd(data.Z / (1.0 if self.shares_noise else unit), full_matrices=False)[0]
         design = design @ left[:, : self.rank]
-        fitted = data.y_centre + design @ (left[:, : self.rank].T @ data.Z)
+        fitted = data.y_centre + design @ data.to_outputs(left[:, : self.rank].T @ data.Z)
         design = np.column_stack([design, np.ones((len(design), int(self.intercept)))])
         if not is_known:
             unit = np.sqrt(self.weights @ np.square(self.Y - fitted) / (self.n - design.shape[1]))
@@ -315,15 +297,14 @@ class ReducedRankModel(Model):
         ]
 
     def simulate(self, theta: Array, rows: Array, rng: np.random.Generator) -> Array:
-        A, B, level, variance = self._raw(theta)
-        fitted = level[:, None] + (self.X[rows] - self.data.x_centre) @ A @ B
-        return Noise().add_to(fitted, np.sqrt(variance)[:, None], rng)
+        deviations = Noise().add_to(*self._fitted(theta, self.X[rows]), rng)
+        return self.data.y_centre + self.data.to_outputs(deviations)
 
     def predictive(self, theta: Array, X: Array, *, noisy: bool) -> StudentMixture:
         """Return the distribution of Y at X, or of its mean, flattened row by row."""
         A, B, variance = unflatten(theta, self.Z.shape, self.rank)
-        location = self.data.y_centre + self._inputs(X) @ A @ B * self.y_scale
-        scale = self.y_scale * np.sqrt(variance * (noisy + self.intercept / self.n))
+        location = self.data.y_centre + self._inputs(X) @ A @ self._to_outputs(B)
+        scale = np.sqrt(self._in_y(variance) * (noisy + self.intercept / self.n))
         shares = np.full(len(theta), 1 / len(theta))
         flat = location.reshape(len(theta), -1)
         return StudentMixture(shares, flat, np.tile(scale, len(X)), np.inf)
@@ -331,7 +312,7 @@ class ReducedRankModel(Model):
     def predictive_std(self, theta: Array, X: Array) -> Array:
         """Return the standard deviation of Y at X, at a cost a row that is free of the draws."""
         A, B, variance = unflatten(theta, self.Z.shape, self.rank)
-        inputs = self._inputs(X)
+        inputs, B, variance = self._inputs(X), self._to_outputs(B), self._in_y(variance)
         total = np.tile(variance.mean(axis=0) * (1 + self.intercept / self.n), (len(X), 1))
         for output in range(total.shape[1]):
             slopes = np.einsum("dih,dh->di", A, B[:, :, output])
@@ -340,7 +321,7 @@ class ReducedRankModel(Model):
                 root = np.linalg.qr(root, mode="r")
             for rows in blocks(len(X), len(root)):
                 total[rows, output] += np.square(inputs[rows] @ root.T).sum(axis=1)
-        return self.y_scale * np.sqrt(total)
+        return np.sqrt(total)
 
     def _inputs(self, X: Array) -> Array:
         """Return X in the coordinates that A multiplies."""

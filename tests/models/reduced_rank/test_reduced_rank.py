@@ -164,6 +164,45 @@ def test_exact_data_and_unequal_noise_get_their_own_rank(name, noise):
     assert best_rank(*simulate(n=200, n_outputs=4, noise=noise), name) == 2
 
 
+def correlated_noise(seed, signal=0.0):
+    rng = np.random.default_rng(seed)
+    X, noise = rng.normal(size=(200, 6)), rng.normal(size=(200, 20)) + 2 * rng.normal(size=(200, 1))
+    return X, (signal * np.outer(X[:, 0], rng.normal(size=20)) + noise) * np.logspace(-3, 3, 20) + 7
+
+
+@pytest.mark.parametrize("name", ["bic", "wbic", "log_marginal_likelihood"])
+@pytest.mark.parametrize(("seed", "rank"), [(0, 0), (4, 0), (7, 0), (0, 1)])
+def test_correlated_noise_does_not_pass_for_a_rank(name, seed, rank):
+    assert best_rank(*correlated_noise(seed, signal=0.4 * rank), name, range(3)) == rank
+
+
+def test_bic_under_correlated_noise_is_that_of_the_canonical_correlations():
+    X, Y = correlated_noise(1, signal=1.0)
+    bases = [np.linalg.qr(table - table.mean(axis=0))[0] for table in (X, Y)]
+    correlations = np.linalg.svd(bases[0].T @ bases[1], compute_uv=False)
+    log_det = np.linalg.slogdet(2 * np.pi * np.e * np.cov(Y.T, ddof=0))[1]
+    deviance = 200 * (log_det + np.log1p(-np.square(correlations[:2])).sum())
+
+    assert fit(X, Y).bic_ == pytest.approx(deviance + (2 * 24 + 20 + 210) * np.log(200))
+
+
+def test_predictions_under_correlated_noise_are_in_the_units_of_each_output():
+    X, Y = correlated_noise(2, signal=3.0)
+    model = fit(X, Y, rank=1)
+    mean, std = model.predict(X, return_std=True)
+    low, high = np.moveaxis(model.predict_interval(X[:50], 0.9), -1, 0)
+    draws = model.sample_posterior(500)
+
+    np.testing.assert_allclose(std.mean(axis=0), np.sqrt(5) * np.logspace(-3, 3, 20), rtol=0.15)
+    np.testing.assert_allclose(((Y - mean) / std).std(axis=0), 1, atol=0.05)
+    np.testing.assert_allclose(
+        draws["noise_variance"].mean(axis=0), (Y - mean).var(axis=0), rtol=0.1
+    )
+    np.testing.assert_allclose((draws["intercept"].mean(axis=0) - 7) / std[0], 0, atol=0.3)
+    assert np.mean((low < Y[:50]) & (Y[:50] < high)) == pytest.approx(0.9, abs=0.06)
+    assert model.criterion("wbic").status == "approximate"
+
+
 def test_duplicate_and_constant_columns_change_nothing():
     X, Y = simulate()
     wider = np.column_stack([X, 1.609 * X[:, 0], np.ones(100)])
