@@ -172,8 +172,34 @@ def test_medical_costs_are_predicted_at_their_mean_and_not_their_median(model):
     assert search.predict(X).mean() == pytest.approx(221, rel=0.25)
 
 
-def test_a_pole_leaves_the_expected_y_among_the_data(cars):
-    X, y = cars[0], cars[1] + 20.0
-    search = WBICSelector(through(function(np.reciprocal, np.reciprocal)), criterion="bic")
+@pytest.mark.parametrize(
+    ("name", "column", "target", "transformer"),
+    [
+        ("MASS/Boston", "lstat", "crim", PowerTransformer()),
+        ("MASS/Cars93", "Horsepower", "Price", function(np.reciprocal, np.reciprocal)),
+        ("gapminder/gapminder", "lifeExp", "pop", function(np.reciprocal, np.reciprocal)),
+    ],
+)
+def test_a_pole_leaves_the_expected_y_among_the_data(name, column, target, transformer):
+    frame = data(*name.split("/"))
+    X, y = frame[[column]], frame[target] * 1.0
+    search = WBICSelector(through(transformer), criterion="bic").fit(X, y)
+    far = search.predict(10 * X)
 
-    assert search.fit(X, y).predict(X).mean() == pytest.approx(y.mean(), rel=0.1)
+    assert y.min() <= far.min() <= far.max() <= 1.001 * y.max()
+    assert search.score(X, y) > -0.3
+
+
+def test_before_a_pole_the_expectation_is_that_of_the_truncated_normal(cars):
+    X, y = cars[0], cars[1] + 20.0
+    model = BayesPolyRegressor(noise_variance=0.005**2)
+    search = WBICSelector(through(function(np.reciprocal, np.reciprocal), model), criterion="bic")
+    centres = search.fit(X, y).best_estimator_.regressor_.predict(X[::10])
+
+    expected = [
+        stats.norm(centre, 0.005).expect(
+            np.reciprocal, lb=1 / 140, ub=1, conditional=True, points=[0.05]
+        )
+        for centre in centres
+    ]
+    assert search.predict(X[::10]) == pytest.approx(expected, rel=1e-3)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 from skwbic.estimators.base.fitted import Fitted
 from skwbic.estimators.base.regression import intervals
@@ -21,8 +21,10 @@ NOISE_NODES, SCALE_NODES = 31, 7
 """Gauss-Hermite points for normal noise, and for the doubt in its size."""
 RESIDUAL_BIN = 0.1
 """Residuals within this share of their spread are merged."""
-REACH, POLE = 10.0, 1e3
-"""A pole is an end, within so many noise scales of the data, where y is so many ranges away."""
+FAR, POLE = 1e3, 1e3
+"""A pole is an end of the transform, within so many ranges of the data, where y is so many away."""
+CLEARANCE = 10.0
+"""The noise scales within which only the data themselves may come to a pole."""
 
 
 class Residuals(NamedTuple):
@@ -102,6 +104,17 @@ class Noise(NamedTuple):
     weights: Array
     factors: Array
     """At the `SCALE_NODES` normal scores of its posterior; the middle one is the median."""
+    scores: Array
+    """The normal scores of the points of one output, which are in order."""
+
+    def within(self, low: Array, high: Array) -> Array:
+        """Return points of the same weights for the noise truncated to each row's limits."""
+        points = self.points[:, 0]
+        below, above = (
+            ndtr(np.interp(x, points, self.scores, -np.inf, np.inf)) for x in (low, high)
+        )
+        shares = below + (above - below) * ndtr(self.scores)[:, None]
+        return np.interp(ndtri(shares), self.scores, points).clip(low, high)
 
 
 class Retransformed:
@@ -212,44 +225,47 @@ class Retransformed:
             variance = draws.get("noise_variance", params.get("noise_variance"))
             factors = self._bar * np.sqrt(np.quantile(variance, ndtr(scores)))
             points, shares = _normal_points(NOISE_NODES)
-            return Noise(points[:, None], shares, factors)
+            return Noise(points[:, None], shares, factors, points)
         left = left.reshape(len(left), -1)
         spread = np.sqrt(np.average(left**2, axis=0, weights=weights))
         cells = np.round(left / (RESIDUAL_BIN * np.where(spread > 0, spread, 1.0)))
         bins = np.unique(cells, axis=0, return_inverse=True)[1].ravel()
         shares = np.bincount(bins, weights)
         points = np.transpose([np.bincount(bins, weights * each) / shares for each in left.T])
-        return Noise(points, shares / shares.sum(), np.exp(scores / np.sqrt(2 * weights.sum())))
+        shares, factors = shares / shares.sum(), np.exp(scores / np.sqrt(2 * weights.sum()))
+        return Noise(points, shares, factors, ndtri(shares.cumsum() - shares / 2))
 
     @cached_property
-    def _limits(self) -> Array:
-        """How far noise may carry the modelled variable, down and up.
+    def _limits(self) -> tuple[Array, Array]:
+        """The lower and upper ends of the transform, and the limits that its poles set.
 
-        Across a pole, as of 1 / y, no expectation exists. There it stops where the data do.
+        Across a pole, as of 1 / y, no expectation exists. The model is truncated before it.
         """
-        seen, (points, shares, factors) = self.residuals.seen, self._noise
+        seen, noise, outwards = self.residuals.seen, self._noise, np.array([-1, 1])
         extremes = np.array([seen.min(), seen.max()])
-        scale = np.median(factors) * np.sqrt(shares @ points[:, 0] ** 2)
-        far = extremes + REACH * scale * np.array([-1, 1])
-        ends, y_range = self._branch.nearest(far), np.ptp(self.transform.inverse(extremes))
+        scale = np.median(noise.factors) * np.sqrt(noise.weights @ noise.points[:, 0] ** 2)
+        ends = self._branch.nearest(extremes + FAR * np.ptp(seen) * outwards)
+        y_range = np.ptp(self.transform.inverse(extremes))
         is_pole = np.abs(self.transform.inverse(ends) - self._branch.anchor_y) > POLE * y_range
-        return np.where(ends == far, [-np.inf, np.inf], np.where(is_pole, extremes, ends))
+        is_pole &= np.abs(ends - extremes) < 0.99 * FAR * np.ptp(seen)
+        limits = outwards * np.maximum(outwards * extremes, outwards * ends - CLEARANCE * scale)
+        return ends, np.where(is_pole, limits, outwards * np.inf)
 
     def _moments(self, centre: Array, factor: Array | float = 1.0) -> Array:
         """Return the mean and variance of y, with `factor` times the median noise."""
-        points, shares, factors = self._noise
+        points, shares, factors, _ = self._noise
         columns = centre.reshape(len(centre), 1, -1)
         scale = np.broadcast_to(factor * np.median(factors), len(centre))[:, None, None]
         found = np.empty((2, len(centre), columns.shape[2]))
         for rows in blocks(len(centre), points.size):
-            middle = columns[rows]
-            modelled = middle + scale[rows] * points
+            middle, size = columns[rows], scale[rows]
             with np.errstate(all="ignore"):
                 if self.is_single:
-                    low, high = self._limits
-                    held = np.clip(modelled, np.minimum(low, middle), np.maximum(high, middle))
-                    y = self._branch.inverse(held)
+                    ends, (low, high) = self._limits
+                    noise = self._noise.within((low - middle) / size, (high - middle) / size)
+                    y = self._branch.inverse(np.clip(middle + size * noise, *ends))
                 else:
+                    modelled = middle + size * points
                     y = self.transform.inverse(np.vstack(modelled)).reshape(modelled.shape)
                 found[0, rows] = shares @ y
                 found[1, rows] = shares @ np.square(y - found[0, rows, None])
