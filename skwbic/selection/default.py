@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import clone
 
 from skwbic.estimators.base.fitted import Fitted
+from skwbic.inference.criteria.analysis import wbic_limit
 from skwbic.inference.measurement import Measurement
 from skwbic.inference.run import Goal
 from skwbic.numerics.arrays import Array
@@ -163,6 +164,8 @@ def with_rivals(standing: Standing, data: Data, workers: Workers) -> Standing:
     rough = cast(Any, smooth.model).approximate_evidence()
     if entries := serial_entries(polynomials, best):
         serial = fit_candidates(entries, *data, workers)
+        if standing.criterion == "wbic":
+            serial = [each for each in serial if not wbic_limit(each.model)]
         log_prior = np.r_[standing.log_prior, standing.log_prior[0] - SERIAL_COST + _screen(serial)]
         # Their WBIC is dear, and of no use once the smooth is sure to win.
         most = max(each.measure(EVIDENCE, Goal(np.inf)).value for each in serial)

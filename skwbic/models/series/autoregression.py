@@ -26,7 +26,7 @@ MAX_ORDER = 100
 MAX_LAGGED_TERMS = 2000
 NOISE_FREE = 1e-8
 """Innovations below this share of the errors' variance make a peak too narrow to explore."""
-LAG_STEPS = 1024
+LAG_STEPS = 4096
 """The cap on steps at one lag and the default `tol`. A step costs about the square of the lags."""
 DIFFERENCE = 1e-5
 """For central differences; the coordinates have no units."""

@@ -115,6 +115,15 @@ def test_forecast_intervals_cover_as_they_say():
     assert 0.83 < np.mean(shares) < 0.96
 
 
+def test_the_default_search_keeps_to_what_wbic_can_judge_on_a_short_series():
+    noise = series_choices.correlated([0.8], 40, np.random.default_rng(2))
+    assert WBICSelector(criterion="wbic", random_state=0).fit(TIMES, noise).best_index_ > 3
+    assert WBICSelector(random_state=0).fit(TIMES, noise).best_params_ == {
+        "degree": 0,
+        "ar_order": 1,
+    }
+
+
 def test_a_long_forecast_settles_on_the_trend_whatever_the_seed(huron):
     years = pd.DataFrame({"time": np.arange(1973, 2100)})
     first, second = (BayesPolyRegressor(ar_order=2).fit(*huron) for _ in range(2))
