@@ -1,7 +1,7 @@
 """What a model tells the samplers and the criteria."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
@@ -77,6 +77,8 @@ class Model:
     """How often each row counts; all are positive. A row is what leave-one-out leaves out."""
     structure: Literal["exchangeable", "grouped", "sequence"] = "exchangeable"
     """Whether the rows may come in any order, share effects within groups, or follow each other."""
+    features: Sequence[str] = ()
+    """The names of the columns, where its messages give them."""
     n_parameters: int
     """The free parameters, for judging whether WBIC has data enough."""
     improper_factors: frozenset[str] = frozenset()

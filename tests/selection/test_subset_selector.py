@@ -527,3 +527,25 @@ def test_bic_of_subsets_that_nearly_interpolate_is_doubted():
         selector.fit(X[:, 1:], X[:, 0])
 
     assert np.isnan(selector.inclusion_errors_).all()
+
+
+@pytest.mark.parametrize("degree", [1, 2])
+def test_the_winner_has_the_users_names_and_reads_their_frame(births, degree):
+    X, y = births[0][["age", "race", "smoke"]], data("MASS", "birthwt")["bwt"]
+    selector = SubsetSelector(BayesPolyRegressor(degree), average=False).fit(X, y)
+    winner = pickle.loads(pickle.dumps(selector.best_estimator_))
+    form = "{}" if degree == 1 else "orthogonal({})"
+
+    assert winner.term_names_ == [form.format(name) for name in ("race_2", "race_3", "smoke")]
+    for frame in X, selector.transform(X), X[["smoke", "race"]]:
+        assert_allclose(winner.predict(frame), selector.predict(X))
+    with pytest.raises(ValueError, match="no column 'smoke'"):
+        winner.predict(X[["race"]])
+
+
+def test_the_winners_errors_name_the_users_column():
+    X = pd.DataFrame({"idle": np.arange(40) % 3, "dose": np.arange(40.0)})
+    selector = SubsetSelector(BayesLogisticClassifier(), random_state=0).fit(X, X["dose"] > 19)
+
+    with pytest.raises(ValueError, match="'dose'"):
+        selector.best_estimator_.criterion("bic")

@@ -165,7 +165,8 @@ class BayesEstimator(LazyAttributesMixin, ReportsMixin, BaseEstimator):
     def _read_new(self, X: Any) -> Array:
         """Read rows to predict at."""
         check_is_fitted(self)
-        return read_features(self, X, reset=False)
+        reader = vars(self).get("_reader_")  # a chosen subset has one
+        return read_features(self, reader(X) if reader else X, reset=False)
 
     def _training_target(self) -> Array | None:
         """Return the y of the fit, in a form that `fit` accepts."""

@@ -70,6 +70,11 @@ class Fitted:
         found = self._estimator._residuals()
         return {None if each.part is None else parts[each.part]: each for each in found}
 
+    def adopt(self, names: list[str], reader: Callable[[Any], Any]) -> None:
+        """Rename the columns for good, and pass new rows through `reader` before they are read."""
+        self._estimator._schema_ = self.schema._replace(names=names)
+        self._estimator._reader_, self.model.features = reader, names
+
     def largest(self) -> dict[str, int]:
         """Return the values of `degree` and `rank` beyond which these data give no new model."""
         X, y = self.table.counted()[:2]

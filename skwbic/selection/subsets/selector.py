@@ -42,6 +42,7 @@ from skwbic.selection.subsets.effects import Effects
 from skwbic.selection.subsets.report import describe
 from skwbic.selection.subsets.submodels import RAW_PRIORS, Scoring, Submodels, Terms
 from skwbic.selection.subsets.survey import Survey
+from skwbic.selection.subsets.winner import FrameReader, hand_over
 
 MAX_SUBSETS = 2**20
 
@@ -97,6 +98,7 @@ class SubsetSelector(SelectorMixin, BaseSelector):
     search_ : {"exhaustive", "sampled"}
     best_estimator_ : estimator
         Fitted to the terms of the subset of the largest posterior, which `get_support` marks.
+        It has their names, and predicts from a frame that has its columns.
     best_params_ : dict
         Its effects' names, under "subset".
     best_index_ : int
@@ -258,6 +260,10 @@ class SubsetSelector(SelectorMixin, BaseSelector):
         self.best_index_, self.best_params_ = 0, {"subset": survey.held(best)}
         self.best_score_ = float(survey.scores.values[best])
         self.best_estimator_ = self._mixtures_[False].committee.members[0][-1]
+        hand_over(
+            self.best_estimator_,
+            FrameReader(self._schema_, effects, held[best], self.get_support()),
+        )
 
     @property
     def results_(self) -> dict[str, Any]:
