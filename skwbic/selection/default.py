@@ -157,8 +157,8 @@ def with_rivals(standing: Standing, data: Data, workers: Workers) -> Standing:
     if "degree" not in best.params:
         return standing
     fit = _least_squares(best)
-    if fit.rss <= fit.floor or fit.n < FEWEST_ROWS:
-        return standing  # no rival improves on an exact fit, or can be told from so few rows
+    if fit.rss <= fit.floor or fit.n < FEWEST_ROWS or not np.ptp(fit.X, axis=0).any():
+        return standing  # nothing is left for a rival to explain, or to explain it by
     entry = smooth_entry(best.final.random_state)
     (smooth,) = fit_candidates([entry], *data, workers._replace(n_jobs=1))
     rough = cast(Any, smooth.model).approximate_evidence()

@@ -14,6 +14,7 @@ from skwbic.numerics.strata import Empirical
 MAX_SHOWN = 40
 """The rows of a summary's table."""
 RATIOS = {"log": "ratios", "log odds": "odds ratios", "centred log odds": "ratios"}
+MOST_OTHERS = 12
 
 
 class Coefficients(NamedTuple):
@@ -142,6 +143,8 @@ class Coefficients(NamedTuple):
             else f"{name} {value:.3g}"
             for name, value in self.others.items()
         ]
+        if len(others) > MOST_OTHERS:
+            others[MOST_OTHERS:] = [f"and {len(others) - MOST_OTHERS} more in sample_posterior()"]
         notes = [f"Also estimated: {', '.join(others)}."] * bool(others)
         if len(shown) < len(self.terms):
             notes.append(f"coef_table() has {len(self.terms) - len(shown):,} more terms.")
