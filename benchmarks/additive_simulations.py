@@ -5,7 +5,7 @@ import argparse
 import numpy as np
 from scipy.special import expit
 
-from skwbic import BayesAdditiveClassifier, BayesAdditiveRegressor
+from skwbic import BayesAdditiveClassifier, BayesAdditiveRegressor, SubsetSelector
 
 # The simpler formula, the richer one, and what only the richer one can fit, in noise deviations.
 QUESTIONS = {
@@ -21,6 +21,13 @@ QUESTIONS = {
 }
 
 
+def observe(eta, family, rng):
+    """Return the estimator's class, and y."""
+    if family == "normal":
+        return BayesAdditiveRegressor, eta + rng.normal(size=len(eta))
+    return BayesAdditiveClassifier, rng.random(len(eta)) < expit(2 * eta)
+
+
 def chosen(question, size, n_rows, family, criteria, seed):
     """Return whether each criterion prefers the richer formula, where its part has this `size`."""
     rng, (*formulas, effect) = np.random.default_rng(seed), QUESTIONS[question]
@@ -28,12 +35,20 @@ def chosen(question, size, n_rows, family, criteria, seed):
     eta = 0.7 * X[:, 0] + size * np.sqrt(150 / n_rows) * effect(X, rng)
     if question == "slopes":
         eta += rng.normal(0, 0.7, 15)[X[:, 2].astype(int)]
-    if family == "normal":
-        kind, y = BayesAdditiveRegressor, eta + rng.normal(size=n_rows)
-    else:
-        kind, y = BayesAdditiveClassifier, rng.random(n_rows) < expit(2 * eta)
+    kind, y = observe(eta, family, rng)
     simple, rich = (kind(formula, tol=0.2, random_state=seed).fit(X, y) for formula in formulas)
     return [rich.criterion(name).score > simple.criterion(name).score for name in criteria]
+
+
+def called(n_rows, family, criterion, seed):
+    """Return what `SubsetSelector` calls likely, of a curved, a straight and an idle column."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n_rows, 3))
+    eta = 0.7 * X[:, 0] + 0.7 * X[:, 1] + np.sqrt(150 / n_rows) * 0.2 * (X[:, 0] ** 2 - 1)
+    kind, y = observe(eta, family, rng)
+    effects = SubsetSelector(kind(), criterion=criterion, random_state=seed).fit(X, y).effects_
+    found = dict(zip(effects["name"], effects["inclusion_probability"], strict=True))
+    return [found[name] > 0.5 for name in ("s(x0)", "s(x1)", "x2")]
 
 
 if __name__ == "__main__":
@@ -53,3 +68,7 @@ if __name__ == "__main__":
                 *(f"{x:.2f}" for x in shares),
                 flush=True,
             )
+    print("SubsetSelector finds the curve, calls the straight column curved, takes the idle one")
+    for name in arguments.criteria:
+        found = [called(arguments.rows, arguments.family, name, i) for i in range(arguments.sets)]
+        print(f"{name:24}", *(f"{x:.2f}" for x in np.mean(found, axis=0)))

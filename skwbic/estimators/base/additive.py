@@ -29,7 +29,7 @@ from skwbic.models.additive.automatic import automatic_fit, describe
 from skwbic.models.additive.engine import AdditiveSampler
 from skwbic.models.additive.fitting import fit_problem
 from skwbic.models.additive.model import AdditiveModel
-from skwbic.models.additive.problem import Problem, Rows, leading
+from skwbic.models.additive.problem import Problem, Rows, pick
 from skwbic.models.additive.terms import Interaction
 from skwbic.models.additive.variances import LogLogistic
 from skwbic.models.glm.families import FAMILIES, Family
@@ -88,7 +88,7 @@ class AdditiveEstimator(GeneralisedLinearEstimator):
     def _features(self, X: Array) -> Array:
         """Take rows that have been read to the numbers that the model's terms read."""
         features = self._formula_(X) if self._formula_ else X
-        return features if self._is_penalised_ else leading(features, len(self.term_names_))
+        return features if self._is_penalised_ else pick(features, range(len(self.term_names_)))
 
     def _build(self, family: Family, rows: Table) -> tuple[Model, Sampler]:
         schema, settings = self._schema_, self._settings()
@@ -107,7 +107,7 @@ class AdditiveEstimator(GeneralisedLinearEstimator):
             self._is_penalised_, self.formula_ = bool(formula.terms), str(formula)
         if not self._is_penalised_:
             return self._build_plain(
-                family, rows._replace(X=leading(X, len(names))), names, intercept
+                family, rows._replace(X=pick(X, range(len(names)))), names, intercept
             )
 
         prior = self._prior() if self._has_noise else self._prior(priors.Normal)
@@ -115,16 +115,16 @@ class AdditiveEstimator(GeneralisedLinearEstimator):
             1.0 if isinstance(prior, priors.Normal) else positive(prior.scale, "The prior's scale")
         )
         bound = Rows(
-            family, X, y, rows.weights, datum, prior, n_fixed=len(names), intercept=intercept
+            family, X, y, rows.weights, datum, prior, fixed=range(len(names)), intercept=intercept
         )
         if self._formula_:
             laws = dict.fromkeys(self._formula_.terms, LogLogistic(scale * np.sqrt(family.unit)))
-            model = AdditiveModel(fit_problem(Problem(bound, laws)), y, datum, names)
+            model = AdditiveModel(fit_problem(Problem(bound, laws)), names)
         else:
             kinds = [levels is not None for levels in schema.levels]
             fit, cost = automatic_fit(bound, list(map(quoted, schema.names)), kinds, scale)
             has_pairs = any(isinstance(term, Interaction) for term in fit.problem.laws)
-            model = AdditiveModel(fit, y, datum, names, cost, is_searched=has_pairs)
+            model = AdditiveModel(fit, names, cost, is_searched=has_pairs)
             self.formula_ = describe(fit.problem.laws)
         return model, AdditiveSampler(model.target, settings)
 

@@ -99,6 +99,11 @@ class Fitted:
         return self._estimator._read_new(X)
 
     @property
+    def formula(self) -> Any:
+        """An additive estimator's `Formula`."""
+        return self._estimator._formula_
+
+    @property
     def schema(self) -> Schema:
         """The columns of the X of the fit."""
         return self._estimator._schema_

@@ -191,6 +191,8 @@ class Columns:
         self._spec = self._evaluate(formula, X, text).model_spec
         self.text, self.intercept = text, any(not term.degree for term in formula)
         self.names = list(self._spec.column_names)[self.intercept :]
+        self.terms = {t: len(places) for t, places in self._spec.term_indices.items() if t.degree}
+        """formulaic's terms, with the number of columns of each."""
 
     def _evaluate(self, spec: Any, X: Array, text: str) -> Any:
         import pandas
@@ -367,15 +369,20 @@ class Formula:
             return Shapes(name, curve, n_knots or SIDE_RANK)
 
         self.terms: list[Term] = []
-        for variables, n_knots in parsed.smooths:
+        self.smooths: list[Smooth] = []
+        """Those that have a term; a column of two values has no curve."""
+        for smooth in parsed.smooths:
+            variables, n_knots = smooth
             if len(variables) == 1:
                 spread = Spread.of(variables[0], where[variables[0]], table, weights)
                 if len(spread.distinct) > 2:
                     self.terms.append(Curve(spread, n_knots or spread.n_knots, beside_line=True))
+                    self.smooths.append(smooth)
                 continue
             first, second = (side(variable, n_knots) for variable in variables)
             if first and second:
                 self.terms.append(Interaction(first, second))
+                self.smooths.append(smooth)
         for grouping, columns in slopes.items():
             part = self._parts[list(places).index(grouping.effects)]
             if not part.intercept and not columns:
@@ -456,3 +463,16 @@ def complete(parsed: Parsed, names: list[str], levels: Sequence[Any]) -> Parsed:
     return Parsed(
         fixed, sorted(smooths, key=lambda smooth: len(smooth.variables)), parsed.groupings
     )
+
+
+def with_lower_orders(formula: str | None, names: list[str], levels: Sequence[Any]) -> str:
+    """Return a formula in which each term has its lower orders; None has a term for each column."""
+    if formula is None:
+        columns = zip(map(quoted, names), levels, strict=True)
+        return " + ".join(f"s({name})" if kinds is None else name for name, kinds in columns)
+    fixed, smooths, groupings = complete(parse(formula, names), names, levels)
+    terms = read_terms(fixed, names)
+    if all(term.degree for term in terms):
+        raise ValueError(f"Every subset needs the intercept, which {formula!r} leaves out.")
+    products = ["*".join(_parts(write(term), ":")) for term in terms]
+    return " + ".join(map(str, [*products, *smooths, *groupings]))

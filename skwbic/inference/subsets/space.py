@@ -17,21 +17,22 @@ class SubsetSpace:
     """
 
     def __init__(self, effects: Sequence[tuple[int, ...]], forced: Array, *, uniform: bool) -> None:
-        self.forced, self.uniform = forced, uniform
+        self.uniform = uniform
         orders = np.array([len(effect) for effect in effects])
         self._n_main = int(np.sum(orders == 1))
-        self._by_order = np.float32((orders == np.unique(orders)[:, None]) & ~forced).T
         self.max_terms, self.toll, self.toll_free, self.room = np.inf, 0.0, 0, len(effects)
         self._n_terms = np.ones(len(effects), dtype=np.float32)
         self._log_factorials = gammaln(np.arange(1, len(effects) + 3))
-        position = {effect: i for i, effect in enumerate(effects)}
+        position = {effect: i for i, effect in reversed(list(enumerate(effects)))}
         self._parents = np.zeros((len(effects) - self._n_main, orders.max()), dtype=int)
         self.lineages = np.eye(len(effects), dtype=bool)
         """Row i is effect i with all its ancestors."""
-        for parents, effect in zip(self._parents, effects[self._n_main :], strict=True):
+        for i, effect in enumerate(effects[self._n_main :], self._n_main):
             found = [position[effect[:k] + effect[k + 1 :]] for k in range(len(effect))]
-            parents[:] = np.resize(found, len(parents))
-            self.lineages[position[effect]] |= self.lineages[found].any(axis=0)
+            self._parents[i - self._n_main] = np.resize(found, orders.max())
+            self.lineages[i] |= self.lineages[found].any(axis=0)
+        self.forced: Array = np.asarray(self.lineages[forced].any(axis=0))
+        self._by_order = np.float32((orders == np.unique(orders)[:, None]) & ~self.forced).T
 
     def limit(self, n_terms: Array, n_distinct: int, n: float) -> None:
         """Keep a search from subsets that fit by their size alone. An effect has `n_terms`.

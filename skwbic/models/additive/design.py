@@ -143,7 +143,7 @@ class Design:
     def of(self, terms: Sequence[Term]) -> "Design":
         """Return the design of other terms, which shares the bases that this one has made."""
         other = Design(terms, self.X, self.n_predictors)
-        other._bases = self._bases
+        other._bases = {term: self._bases[term] for term in terms if term in self._bases}
         return other
 
     def basis(self, term: Term, X: Array) -> Array:

@@ -32,13 +32,15 @@ UNCORRECTED = (
 )
 
 
-def _efficiency(log_weights: Array) -> float:
+def efficiency(log_weights: Array) -> float:
+    """Return the share of importance draws that are effective."""
     return float(1 / np.square(softmax(log_weights)).sum() / log_weights.size)
 
 
-def _complete(
+def complete_draws(
     target: Integrated, theta: Array, beta: float, n_copies: int, rng: np.random.Generator
 ) -> tuple[Array, Array]:
+    """Call `target.complete` on any number of points."""
     with np.errstate(all="ignore"):
         parts = [target.complete(batch, beta, n_copies, rng) for batch in target.batches(theta)]
     draws, log_weights = (np.concatenate(each, axis=1) for each in zip(*parts, strict=True))
@@ -66,10 +68,10 @@ class AdditiveSampler(LaplaceSampler):
     def _draw(self, source: Source, beta: float, size: int, rng: np.random.Generator) -> Array:
         n_copies = min(max(self.target.width // CHEAP, 1), MAX_COPIES, -(-size // N_CHAINS))
         points = source(N_CHAINS * -(-size // (N_CHAINS * n_copies)), rng)
-        rest, log_weights = _complete(self.target, points, beta, n_copies, rng)
+        rest, log_weights = complete_draws(self.target, points, beta, n_copies, rng)
         theta = np.tile(points[:, : self.target.variances.n_dim], (n_copies, 1))
         draws = np.hstack([theta, np.concatenate(rest)])
-        if beta == 1 and _efficiency(log_weights) > 5 * LEAST_EFFICIENCY:
+        if beta == 1 and efficiency(log_weights) > 5 * LEAST_EFFICIENCY:
             for chain in range(N_CHAINS):
                 own, shares = draws[chain::N_CHAINS], softmax(log_weights.ravel()[chain::N_CHAINS])
                 points = (np.arange(len(own)) + rng.random()) / len(own)
@@ -91,14 +93,14 @@ class Corrected(Run):
     @property
     def _is_hopeless(self) -> bool:
         found = self._log_weights
-        return found.size >= PATIENCE and _efficiency(found) < LEAST_EFFICIENCY
+        return found.size >= PATIENCE and efficiency(found) < LEAST_EFFICIENCY
 
     def advance(self, n_steps: int) -> None:
         self.bridge.advance(n_steps)
         chains = self.bridge.chains
         if not self._is_hopeless:
             was_settled, coords = chains.is_settled, chains.advance(n_steps).coords
-            found = _complete(self.target, np.concatenate(coords), 1.0, N_COPIES, self.rng)[1]
+            found = complete_draws(self.target, np.concatenate(coords), 1.0, N_COPIES, self.rng)[1]
             earlier = self._log_weights[:, : None if was_settled else 0]
             self._log_weights = np.hstack([earlier, found.reshape(N_COPIES, *coords.shape[:2])])
 
@@ -110,6 +112,6 @@ class Corrected(Run):
         level = float(log_sum_exp(log_weights.ravel())) - np.log(log_weights.size)
         factor = summarise(np.exp(log_weights - level).mean(axis=0))
         status = rough.status if rough.is_pending else factor.status
-        if status == "converged" and _efficiency(log_weights) * log_weights.size < LEAST_EFFECTIVE:
+        if status == "converged" and efficiency(log_weights) * log_weights.size < LEAST_EFFECTIVE:
             status = "short"
         return Measurement(rough.value + level, float(np.hypot(rough.error, factor.error)), status)

@@ -1,6 +1,6 @@
 """The additive model: its criteria, its draws by name, and its predictions."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import cache, cached_property
 from typing import Any
 
@@ -10,13 +10,15 @@ from scipy.special import ndtri
 from skwbic import priors
 from skwbic.exceptions import UndefinedCriterionError
 from skwbic.inference.checks.residuals import QuantileResiduals
+from skwbic.inference.criteria.table import PENALISED
 from skwbic.inference.model import Maximum, Model
 from skwbic.models.additive.elimination import by_level
-from skwbic.models.additive.fitting import Fit, NormalFit, symmetric_root
+from skwbic.models.additive.fitting import Fit, NormalFit, fit_problem, symmetric_root
 from skwbic.models.additive.laplace import Laplace
-from skwbic.models.additive.problem import leading
+from skwbic.models.additive.problem import Problem, pick
+from skwbic.models.additive.subsets import AdditiveSubsets
 from skwbic.models.additive.targets import LEVEL, Collapsed, Integrated, climb
-from skwbic.models.additive.terms import Group
+from skwbic.models.additive.terms import Group, Term
 from skwbic.models.additive.variances import Scales
 from skwbic.models.glm.forecast import expected, forecast
 from skwbic.models.glm.model import GeneralisedLinear
@@ -50,8 +52,8 @@ def standard_points(size: int, n_dim: int) -> Array:
 class AdditiveModel(Model):
     """Fixed effects and penalised terms under any family. L has the latter integrated out.
 
-    `y` and `datum` are as the family reads them, `features` names the fixed effects, and
-    `search_cost` is the nats spent on choosing terms, of which `is_searched` says that some were.
+    `features` names the fixed effects. `search_cost` is the nats spent on a search for terms, and
+    `is_searched` says that it found some.
     """
 
     is_regular = False
@@ -60,15 +62,13 @@ class AdditiveModel(Model):
     def __init__(
         self,
         fit: Fit,
-        y: Array,
-        datum: Array,
         features: list[str],
         search_cost: float = 0.0,
         *,
         is_searched: bool = False,
     ) -> None:
         self.fit, self.problem, self.rows = fit, fit.problem, fit.problem.rows
-        self.y, self.datum, self.features = y, datum, features
+        self.y, self.datum, self.features = self.rows.given, self.rows.datum, features
         self.search_cost, self.is_searched = search_cost, is_searched
         self.family, self.weights = self.rows.family, self.rows.weights
         self.target: Integrated = Collapsed(fit) if isinstance(fit, NormalFit) else Laplace(fit)
@@ -104,15 +104,28 @@ class AdditiveModel(Model):
                 "and the intercept and the noise have flat priors. Give the model more rows."
             )
 
+    def submodel(self, fixed: list[int], dropped: Collection[Term]) -> "AdditiveModel":
+        """Fit some of the fixed effects, and the penalised terms but those `dropped`."""
+        laws = {term: law for term, law in self.problem.laws.items() if term not in dropped}
+        problem = Problem(self.rows.on(fixed), laws, self.problem.design)
+        return AdditiveModel(fit_problem(problem, self.fit), [self.features[i] for i in fixed])
+
+    def subsets(self, criterion: str) -> AdditiveSubsets | None:
+        """Return a scorer of the subsets of terms, where it is quicker than a run for each."""
+        is_quick = criterion in (*PENALISED, "log_marginal_likelihood")
+        return (
+            AdditiveSubsets(self, criterion) if is_quick and not self.family.no_criteria else None
+        )
+
     def maximum(self) -> Maximum:
         return self._maximum
 
     @cached_property
     def _maximum(self) -> Maximum:
         rows, effects = self.rows, self.rows.effects
-        if not rows.has_noise and rows.n_fixed:
+        if not rows.has_noise and rows.fixed:
             # Separation by the fixed effects leaves no maximum, whatever the other terms are.
-            X, prior = rows.X[:, : rows.n_fixed], priors.UnitNormal()
+            X, prior = pick(rows.X, rows.fixed), priors.UnitNormal()
             options: dict[str, Any] = {
                 "intercept": effects.basis.intercept,
                 "features": self.features,
@@ -160,7 +173,7 @@ class AdditiveModel(Model):
         variances, extra, coefficients = self._split(theta)
         fixed = coefficients[:, problem.is_fixed].reshape(len(theta), -1, k).swapaxes(1, 2)
         intercept, coef = self.rows.effects.raw(fixed * self.rows.fixed_scales)
-        named = self.family.named(intercept, coef[..., : self.rows.n_fixed], extra)
+        named = self.family.named(intercept, coef[..., : len(self.features)], extra)
         scales = problem.scales(problem.variances.at(variances), extra)
         for term in problem.laws:
             place = problem.design.place(term)
@@ -204,7 +217,7 @@ class AdditiveModel(Model):
 
     def predictors(self, theta: Array, X: Array) -> Array:
         """Return eta without the rows' own offsets, in shape (draws, predictors, rows)."""
-        offset = self.rows.effects.offset(leading(X, self.rows.n_fixed))
+        offset = self.rows.centre(X)
         return self.problem.design.at(X).predictors(self._split(theta)[2]) + offset
 
     @cached_property
@@ -235,7 +248,7 @@ class AdditiveModel(Model):
     def _moments(self, X: Array, spread: tuple[Array, Array]) -> tuple[Array, Array]:
         design, offset = (
             self.problem.design.at(X),
-            self.rows.effects.offset(leading(X, self.rows.n_fixed)),
+            self.rows.centre(X),
         )
         covariances = design.covariances(*spread)[0] + self._unseen(X)
         return design.predictors(self.fit.coefficients[None])[0] + offset, covariances
@@ -284,7 +297,7 @@ class AdditiveModel(Model):
             return []
         rows, is_drawn = self.rows, any(term.n_levels > MANY_LEVELS for term in self.problem.laws)
         draw = self.normal_draws(2)[:1] if is_drawn else self.points
-        design = rows.effects.design(leading(rows.X, rows.n_fixed)).T
+        design = rows.effects.design(pick(rows.X, rows.fixed)).T
         eta, extra = self.predictors(draw, rows.X), self.fit.extra.mean[None]
         found = family_residuals(self.family, eta, extra, self.y, self.datum, design)
         leverage = self.leverages() / self.family.n_predictors

@@ -1,6 +1,6 @@
 """Terms and their priors, bound to a family's rows."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -55,9 +55,9 @@ class Zellner:
         return np.zeros(raw.shape[:-1]), raw
 
 
-def leading(X: Array, n_columns: int) -> Array:
-    """Return the first columns, or one of zeros in place of none, since a basis needs a column."""
-    return X[:, :n_columns] if n_columns else np.zeros((len(X), 1))
+def pick(X: Array, columns: Sequence[int]) -> Array:
+    """Return some columns, or one of zeros in place of none, since a basis needs a column."""
+    return X[:, columns] if columns else np.zeros((len(X), 1))
 
 
 class Fixed(Term):
@@ -66,15 +66,15 @@ class Fixed(Term):
     name = "the fixed effects"
 
     def __init__(self, rows: "Rows", kept: Array) -> None:
-        self.columns, self.width = tuple(range(rows.n_fixed)), int(kept.sum())
+        self.columns, self.width = tuple(rows.fixed), int(kept.sum())
         self._effects, self._kept, self._scales = rows.effects, kept, rows.fixed_scales[kept]
 
     def values(self, X: Array) -> Array:
-        return self._effects.design(leading(X, len(self.columns)))[self._kept].T * self._scales
+        return self._effects.design(pick(X, self.columns))[self._kept].T * self._scales
 
 
 class Rows:
-    """The data as a family sees them, with the fixed effects of the first `n_fixed` columns.
+    """The data as a family sees them, with the fixed effects of the columns `fixed`.
 
     Where the family has a scale of noise, every proper prior is in units of it.
     """
@@ -88,22 +88,23 @@ class Rows:
         datum: Array,
         prior: priors.ZellnerSiow | priors.UnitNormal | priors.Normal,
         *,
-        n_fixed: int,
+        fixed: Sequence[int],
         intercept: bool,
     ) -> None:
-        self.family, self.X, self.weights, self.n_fixed = family, X, weights, n_fixed
+        self.family, self.X, self.weights, self.fixed = family, X, weights, fixed
+        self.given, self.datum, self.prior = y, datum, prior
         self.y, offset = family.observed(y, datum)
-        self.n, fixed = float(weights.sum()), leading(X, n_fixed)
+        self.n, columns = float(weights.sum()), pick(X, fixed)
         self.has_noise = JEFFREYS_NOISE in family.improper_extras
         self.effects: Zellner | FixedEffects
         if isinstance(prior, priors.ZellnerSiow):
-            self.effects = Zellner(family, fixed, y, weights, datum, intercept=intercept)
+            self.effects = Zellner(family, columns, y, weights, datum, intercept=intercept)
         else:
             guess = family.first_guess(self.y) - offset
             self.effects = FixedEffects(
-                family, fixed, weights, guess, prior, degree=1, intercept=intercept
+                family, columns, weights, guess, prior, degree=1, intercept=intercept
             )
-        self.offset = offset + self.effects.offset(fixed)
+        self.offset = offset + self.centre(X)
         precisions = self.effects.precisions
         self.fixed_scales = np.where(precisions > 0, precisions, 1.0) ** -0.5
         self.flat, self.proper = Fixed(self, precisions == 0), Fixed(self, precisions > 0)
@@ -111,6 +112,17 @@ class Rows:
         if isinstance(prior, priors.ZellnerSiow) and self.proper.width:
             rate = self.n * positive(prior.scale, "The prior's scale") ** 2 / 2
             self.fixed_laws[self.proper] = RootOf(InverseGamma(0.5, rate))
+
+    def on(self, fixed: Sequence[int]) -> "Rows":
+        """Return the same rows with other fixed effects."""
+        data = self.X, self.given, self.weights, self.datum
+        return Rows(
+            self.family, *data, self.prior, fixed=fixed, intercept=self.effects.basis.intercept
+        )
+
+    def centre(self, X: Array) -> Array:
+        """Return the predictor of some rows where all coefficients are 0."""
+        return self.effects.offset(pick(X, self.fixed))
 
     def has_more_than(self, count: int) -> bool:
         """Whether more than so many rows differ from each other."""

@@ -34,7 +34,8 @@ class SubsetAverage:
     ) -> None:
         matters = weights > min(NEGLIGIBLE, 1e-6 / len(weights))
         self.held, self.weights = held[matters], weights[matters] / weights[matters].sum()
-        self.submodels, self._means = submodels, scorer if isinstance(scorer, ExactMeans) else None
+        self.submodels = submodels
+        self._means = scorer if isinstance(scorer, ExactMeans) and submodels.takes_design else None
 
     @cached_property
     def committee(self) -> Committee:
@@ -111,5 +112,6 @@ class Predictor(NamedTuple):
 def _spread(coef: Array, held: Array) -> Array:
     """Put a subset's coefficients among zeros for the terms that it lacks."""
     full = np.zeros((*np.shape(coef)[:-1], len(held)))
-    full[..., held] = coef[..., : held.sum()]
+    places = np.flatnonzero(held)[: np.shape(coef)[-1]]  # a smooth term has none
+    full[..., places] = coef[..., : len(places)]
     return full

@@ -27,7 +27,7 @@ def _check_terms(n_terms: int, cause: str) -> None:
         )
 
 
-def _positions(wanted: Any, names: Sequence[str], parameter: str) -> list[int]:
+def positions(wanted: Any, names: Sequence[str], parameter: str) -> list[int]:
     """Find one column, or several, by name or position."""
     found = []
     for each in [wanted] if isinstance(wanted, str | Integral) else wanted:
@@ -48,9 +48,9 @@ def group_columns(groups: Any, names: Sequence[str]) -> tuple[Array, list[str]]:
     if groups is None:
         groups = {}
     if isinstance(groups, Mapping):
-        named = [(str(name), _positions(each, names, "groups")) for name, each in groups.items()]
+        named = [(str(name), positions(each, names, "groups")) for name, each in groups.items()]
     elif isinstance(groups, Iterable) and not any(isinstance(x, str | Integral) for x in groups):
-        found = [_positions(each, names, "groups") for each in groups]
+        found = [positions(each, names, "groups") for each in groups]
         named = [("+".join(names[i] for i in members), members) for members in found]
     else:
         raise ValueError(
@@ -140,8 +140,16 @@ class Effects:
             if isinstance(each, str) and each in variables and each not in self.features:
                 forced[variables.index(each)] = True
             else:
-                forced[self.of_column[_positions([each], self.features, "always")]] = True
+                forced[self.of_column[positions([each], self.features, "always")]] = True
         return forced
+
+    def columns_of(self, subsets: Array) -> Array:
+        """Return which columns of X each subset holds."""
+        return subsets[..., self.of_column]
+
+    def by_column(self, survey: Any) -> Array:
+        """Return each column's inclusion probability in a `Survey`, and its error."""
+        return np.array([survey.probabilities, survey.errors])[:, self.of_column]
 
     def design(self, encoded: Array) -> Array:
         """Return the terms, in shape (rows, terms)."""

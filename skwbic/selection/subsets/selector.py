@@ -12,6 +12,7 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from skwbic.estimators.base.additive import AdditiveEstimator
 from skwbic.estimators.base.coefficients import Coefficients
 from skwbic.estimators.base.estimator import BayesEstimator
 from skwbic.estimators.base.export import check_draws
@@ -20,6 +21,7 @@ from skwbic.estimators.base.lifecycle import all_or_nothing, draw_seed
 from skwbic.estimators.base.regression import intervals
 from skwbic.estimators.base.report import Block
 from skwbic.estimators.inputs.columns import Schema, as_frame, is_frame
+from skwbic.estimators.inputs.formula import with_lower_orders
 from skwbic.estimators.inputs.validation import read_coded, read_weights
 from skwbic.exceptions import CriterionWarning, UndefinedCriterionError
 from skwbic.inference.criteria.analysis import wbic_limit
@@ -39,8 +41,9 @@ from skwbic.selection.judging import choose_criterion
 from skwbic.selection.parallel import Workers
 from skwbic.selection.subsets.average import Predictor, SubsetAverage
 from skwbic.selection.subsets.effects import Effects
+from skwbic.selection.subsets.formula import FormulaSubmodels
 from skwbic.selection.subsets.report import describe
-from skwbic.selection.subsets.submodels import RAW_PRIORS, Scoring, Submodels, Terms
+from skwbic.selection.subsets.submodels import RAW_PRIORS, Scoring, Submodels
 from skwbic.selection.subsets.survey import Survey
 from skwbic.selection.subsets.winner import FrameReader, hand_over
 
@@ -52,7 +55,9 @@ class SubsetSelector(SelectorMixin, BaseSelector):
 
     Every subset is scored while they are few enough, and beyond that a Markov chain samples
     them. A categorical column enters whole. If the estimator's degree exceeds 1, each power and
-    interaction is an effect of its own, which never enters without its lower orders.
+    interaction is an effect of its own, which never enters without its lower orders. Of an
+    additive estimator, the effects are the formula's fixed and smooth terms or, without one, a line
+    and a curve for each number, and each category. Its group terms are in every subset.
 
     Parameters
     ----------
@@ -185,15 +190,29 @@ class SubsetSelector(SelectorMixin, BaseSelector):
         estimator, polynomial = _split_off_degree(templates(self.estimator)[0][1])
         params |= given(sample_weight=sample_weight)
         sample_weight = deliver(estimator, params).row_data.get("sample_weight")
-        coded = read_coded(self, X, reset=True, sample_weight=sample_weight)
-        self._schema_ = self._schema_._replace(n_dropped=int(polynomial.get("intercept", True)))
-        encoded, weights = self._schema_.dummies(coded), read_weights(sample_weight, len(coded))
-        effects = Effects(self._schema_, encoded, self.groups, weights, **polynomial)
-        space = SubsetSpace(
-            effects.effects, effects.forced(self.always), uniform=bool(self.model_prior)
+        self._has_formula_ = isinstance(estimator, AdditiveEstimator)
+        coded = read_coded(
+            self, X, reset=True, sample_weight=sample_weight, allow_missing=self._has_formula_
         )
-        submodels = Submodels(estimator, effects.design(encoded), y, params, seed % 2**32)
-        largest = submodels.fit_largest()
+        weights = read_weights(sample_weight, len(coded))
+        effects: Effects
+        submodels: Submodels
+        if self._has_formula_:
+            if self.groups is not None:
+                raise ValueError(
+                    "groups ties columns, but a formula's terms are weighed one by one."
+                )
+            estimator.set_params(formula=with_lower_orders(estimator.formula, *self._schema_[:2]))
+            submodels = FormulaSubmodels(estimator, X, coded, y, params, seed % 2**32)
+            largest, effects = submodels.fit_largest(), submodels.effects
+        else:
+            self._schema_ = self._schema_._replace(n_dropped=int(polynomial.get("intercept", True)))
+            encoded = self._schema_.dummies(coded)
+            effects = Effects(self._schema_, encoded, self.groups, weights, **polynomial)
+            submodels = Submodels(estimator, effects.design(encoded), y, params, seed % 2**32)
+            largest = submodels.fit_largest()
+        forced = effects.forced(self.always)
+        space = SubsetSpace(effects.effects, forced, uniform=bool(self.model_prior))
         name = choose_criterion([largest])[0] if self.criterion == "auto" else self.criterion
         self.criterion_ = name
         try:
@@ -241,15 +260,14 @@ class SubsetSelector(SelectorMixin, BaseSelector):
     def _conclude(self, survey: Survey, submodels: Submodels, scorer: SubsetScorer) -> None:
         effects, best = survey.effects, survey.best
         held = survey.subsets[:, effects.of_term]
-        self._survey_, self._best_terms_ = survey, Terms(held[best])
+        self._survey_, self._best_terms_ = survey, submodels.terms(held[best])
         self._mixtures_ = {
             True: SubsetAverage(submodels, held, survey.weights, scorer),
             False: SubsetAverage(submodels, held[[best]], np.ones(1), scorer),
         }
         self.search_ = "exhaustive" if survey.is_exhaustive else "sampled"
         self.term_names_ = effects.term_names
-        self.inclusion_probabilities_ = survey.probabilities[effects.of_column]
-        self.inclusion_errors_ = survey.errors[effects.of_column]
+        self.inclusion_probabilities_, self.inclusion_errors_ = effects.by_column(survey)
         self.effects_ = {
             "name": effects.names,
             "inclusion_probability": survey.probabilities,
@@ -311,16 +329,18 @@ class SubsetSelector(SelectorMixin, BaseSelector):
 
     def _winner(self) -> Fitted | None:
         winner, names = super()._winner(), np.array(self.term_names_, dtype=object)
+        if self._has_formula_:
+            return winner
         return winner and winner.named(list(names[self._best_terms_.held]))
 
     def _coefficients(self, *, average: bool) -> Coefficients:
         own, held = super()._coefficients(average=False), self._best_terms_.held
-        if not average and held.any() and self._survey_.effects.is_raw:
+        if not average and (self._has_formula_ or (held.any() and self._survey_.effects.is_raw)):
             return own
         if average:
             self._linear_mixture()
         mixture = self._mixtures_[average]
-        kept = np.full(len(held), True) if average else held
+        kept = np.full(len(self.term_names_), True) if average else held
         draws, means = (
             self._in_monomials(*mixture.interval_draws),
             self._in_monomials(*mixture.mean),
@@ -332,7 +352,10 @@ class SubsetSelector(SelectorMixin, BaseSelector):
         found = Coefficients.of_linear(draws, terms, parts, link=own.link, means=means)
         if not average:
             return found._replace(others=own.others)
-        shares = np.r_[[1.0] * bool(np.any(draws["intercept"])), mixture.weights @ mixture.held]
+        shares = np.r_[
+            [1.0] * bool(np.any(draws["intercept"])),
+            mixture.weights @ mixture.held[:, : len(terms)],
+        ]
         return found._replace(inclusion=np.resize(shares.clip(max=1), len(found.terms)))
 
     def _interval(self, name: str, coverage: float) -> Array:
@@ -352,6 +375,8 @@ class SubsetSelector(SelectorMixin, BaseSelector):
 
     def _design(self, X: Any) -> Array:
         check_is_fitted(self)
+        if self._has_formula_:
+            return X
         return self._survey_.effects.design(self._schema_.dummies(read_coded(self, X, reset=False)))
 
     def _committee(self) -> Any:
@@ -384,7 +409,7 @@ class SubsetSelector(SelectorMixin, BaseSelector):
 
     def _get_support_mask(self) -> Array:
         check_is_fitted(self)
-        return self.effects_["chosen"][self._survey_.effects.of_column]
+        return self._survey_.effects.columns_of(self.effects_["chosen"])
 
     def _report(self) -> tuple[list[Block], list[str]]:
         return describe(self._survey_)

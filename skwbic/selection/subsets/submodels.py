@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from zlib import crc32
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from skwbic import priors
@@ -45,10 +46,14 @@ class Terms(NamedTuple):
 class Submodels:
     """An estimator with its data, to be fitted to any subset of the terms."""
 
+    terms, takes_design = Terms, True
+
     def __init__(
         self, estimator: Any, design: Array, y: Any, params: dict[str, Any], seed: int
     ) -> None:
         self.estimator, self.design, self.seed = estimator, design, seed
+        self.X: Any = design
+        """What `terms` picks from."""
         self.y, self.params = deepcopy(y), deepcopy(params)
 
     def fit_largest(self) -> Candidate:
@@ -61,20 +66,25 @@ class Submodels:
 
     def fit(self, held: Array) -> Candidate:
         """Fit the terms that are `held`. Each subset has its own seed, so errors average out."""
-        (entry,) = expand(self.estimator, None, crc32(held.tobytes(), self.seed))
-        prior = getattr(entry.estimator, "prior", None)
-        if isinstance(prior, RAW_PRIORS) and max(np.size(prior.mean), np.size(prior.scale)) > 1:
-            first = [True] * entry.estimator.fit_intercept
-            mean, scale = normal_parameters(prior.mean, prior.scale, len(first) + len(held))
-            kept = np.r_[first, held[0] or not held.any(), held[1:]].astype(bool)
-            prior.set_params(mean=mean[kept], scale=scale[kept])
-        X = Terms(held).transform(self.design)
+        return self._fit(self._estimator_of(held), held)
+
+    def _fit(self, estimator: Any, held: Array) -> Candidate:
+        (entry,) = expand(estimator, None, crc32(held.tobytes(), self.seed))
         with one_blas_thread():
-            return fit_entry(entry, X, self.y, self.params)
+            return fit_entry(entry, self.terms(held).transform(self.X), self.y, self.params)
+
+    def _estimator_of(self, held: Array) -> Any:
+        prior = getattr(self.estimator, "prior", None)
+        if not isinstance(prior, RAW_PRIORS) or max(np.size(prior.mean), np.size(prior.scale)) == 1:
+            return self.estimator
+        first = [True] * self.estimator.fit_intercept
+        mean, scale = normal_parameters(prior.mean, prior.scale, len(first) + len(held))
+        kept = np.r_[first, held[0] or not held.any(), held[1:]].astype(bool)
+        return clone(self.estimator).set_params(prior__mean=mean[kept], prior__scale=scale[kept])
 
     def member(self, held: Array) -> Pipeline:
         """Return a fitted subset that takes the whole design."""
-        return Pipeline([("terms", Terms(held)), ("model", self.fit(held).estimator)])
+        return Pipeline([("terms", self.terms(held)), ("model", self.fit(held).estimator)])
 
 
 class Scoring:
@@ -93,7 +103,7 @@ class Scoring:
         self.max_subsets = self.scorer.max_subsets
         if name in (*PENALISED, "cp"):
             self.max_subsets = max(self.max_subsets, MAX_MAXIMISED)
-        if isinstance(self.scorer, ExactMeans):
+        if isinstance(self.scorer, ExactMeans) and submodels.takes_design:
             # A subset that is fitted later then reports the score that it was given.
             submodels.estimator.set_params(sampler="exact")
 
@@ -131,7 +141,8 @@ class Scoring:
         candidate = self.submodels.fit(held)
         found = candidate.measure(self.name, goal, self.variance)
         # The estimator knows its columns only as x0, x1 and so on.
-        names = {f"'x{i}'": repr(name) for i, name in enumerate(self.term_names[held])}
+        known = self.term_names[held if self.submodels.takes_design else slice(0)]
+        names = {f"'x{i}'": repr(name) for i, name in enumerate(known)}
         notes = (re.sub(r"'x\d+'", lambda x: names.get(x[0], x[0]), note) for note in found.notes)
         return found._replace(notes=tuple(notes)), candidate.model.n_parameters
 
