@@ -28,8 +28,8 @@ NOISE_FREE = 1e-8
 """Innovations below this share of the errors' variance make a peak too narrow to explore."""
 LAG_STEPS = 4096
 """The cap on steps at one lag and the default `tol`. A step costs about the square of the lags."""
-DIFFERENCE = 1e-5
-"""For central differences; the coordinates have no units."""
+DIFFERENCE, FORWARD = 1e-5, 1e-6
+"""For central and for forward differences; the coordinates have no units."""
 PERSISTENT = 2.5
 """A second start for the maximum, near a random walk, which can stand in for a trend."""
 LEAST_PRECISION = 0.1
@@ -206,10 +206,12 @@ class AutoregressiveModel(Model):
         scores = points[:, : self.order]
         return (log_ndtr(scores) - log_ndtr(-scores)) / 2
 
-    def _given(self, points: Array, beta: float) -> tuple[Array, Conditional, Whitened]:
+    def _given(
+        self, points: Array, beta: float, found: Whitened | None = None
+    ) -> tuple[Array, Conditional, Whitened]:
         """Return the log density at `points`, and the posterior at each."""
-        linear, reduced, u = self.linear, self.linear.reduced, self._u(points)
-        found, n_flat = self._whitened(u), reduced.n_flat
+        linear, reduced = self.linear, self.linear.reduced
+        found, n_flat = found or self._whitened(self._u(points)), reduced.n_flat
         stretch = np.abs(np.einsum("pii->pi", found.factor)[:, :n_flat])
         statistics = Statistics(
             self.n,
@@ -221,7 +223,7 @@ class AutoregressiveModel(Model):
             reduced.log_flat_density - np.log(stretch).sum(axis=1),
         )
         log_prior = -(np.square(points[:, : self.order]) + np.log(2 * np.pi)).sum(axis=1) / 2
-        ratio = np.full((len(u), 1), reduced.variances[0])
+        ratio = np.full((len(points), 1), reduced.variances[0])
         if reduced.g_prior is not None and linear.has_g:
             ratio = np.exp(points[:, -1:])
             log_prior += reduced.g_prior.log_density(points[:, -1])
@@ -234,10 +236,15 @@ class AutoregressiveModel(Model):
 
     def evaluate(self, theta: Array, beta: float) -> Evaluation:
         """Evaluate prior x L**beta at points."""
-        values, given, _ = self._given(_stencil(theta), beta)
-        log_density, gradient = _with_gradient(values, len(theta))
+        # Forward differences halve the work, and a step in log g needs no new whitening.
+        size, steps = len(theta), FORWARD * np.eye(self.n_dim + 1, self.n_dim, -1)
+        points = np.concatenate(steps[:, None] + theta)
+        found = self._whitened(self._u(points[: size * (self.order + 1)]))
+        found = Whitened(*(np.resize(part, (len(points), *part.shape[1:])) for part in found))
+        values, given, _ = self._given(points, beta, found)
+        at, *ahead = values.reshape(-1, size)
         mean, variance = given.log_likelihood_moments()
-        return Evaluation(log_density, mean[: len(theta)], gradient, variance[: len(theta)])
+        return Evaluation(at, mean[:size], np.transpose(ahead - at) / FORWARD, variance[:size])
 
     def _at_mode(self, beta: float) -> Gaussian:
         log_density, start = partial(self._log_density, beta), ndtri(expit(2 * self._lagged[1]))
