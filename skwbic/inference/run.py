@@ -5,7 +5,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from itertools import count
-from typing import Generic, NamedTuple, TypeAlias, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeAlias, TypeVar, runtime_checkable
 
 import numpy as np
 
@@ -25,6 +25,14 @@ QUIET_SECONDS = 2.0
 
 Source: TypeAlias = Callable[[int, np.random.Generator], Array]
 """Gives so many nearly independent draws, one a row. Rows i, i + 8, ... are one of 8 chains."""
+
+
+@runtime_checkable
+class ControlledSource(Protocol):
+    """A `Source` that can cancel some of the noise in an average over its draws."""
+
+    def controls(self, draws: Array) -> Array:
+        """Return functions whose mean is zero, in shape (draws, functions)."""
 
 
 class Settings(NamedTuple):

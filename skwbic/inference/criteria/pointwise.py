@@ -7,15 +7,20 @@ import numpy as np
 
 from skwbic.inference.criteria.psis import smooth
 from skwbic.inference.ensemble import N_CHAINS
-from skwbic.inference.estimates import mean_of_groups
+from skwbic.inference.estimates import controlled, mean_of_groups
 from skwbic.inference.measurement import Measurement, Quantity
 from skwbic.inference.model import Model
-from skwbic.inference.run import Run, Settings, Source
+from skwbic.inference.run import ControlledSource, Run, Settings, Source
 from skwbic.numerics.arrays import Array
 from skwbic.numerics.quadrature import log_sum_exp
 from skwbic.numerics.rows import blocks
 
-FIRST_DRAWS = 2048
+STEADY = 1.5
+"""A row whose log density stays within this of its mean has no tail to fit: its Pareto k is 0."""
+FEW_DRAWS, TAIL_DRAWS = 128, 2048
+"""The least draws if every row is steady, and if not."""
+ROWS_PER_PARAMETER = 100
+"""With fewer, some row is seldom steady, so a run starts with `TAIL_DRAWS`."""
 MAX_DRAWS = 2**16
 DRAWS_PER_STEP = 32
 """What each of `max_steps` allows, where that is set and `n_walkers` is not."""
@@ -41,7 +46,7 @@ class RowScores(NamedTuple):
 
     scores: Array
     influence: Array
-    """Shape (rows, draws). To first order, a score's error is the mean of its row."""
+    """Shape (rows, draws). To first order, and but for a constant, a score is its row's mean."""
     pareto_k: Array | None = None
 
 
@@ -67,26 +72,47 @@ def waic_terms(log_likelihood: Array) -> RowScores:
     return RowScores(log_mean - squares.sum(axis=1) / (n_draws - 1), influence)
 
 
-def scores_from_draws(name: str, model: Model, theta: Array) -> Pointwise:
-    """Return "looic" or "waic" from draws that a `Source` has dealt."""
-    weights = model.weights
+def steady_terms(mean: Array, deviations: Array, removed: Array) -> RowScores:
+    """Return either score from three cumulants of log p, for rows in which it hardly varies.
+
+    `removed` is the share of a copy that is left out. With 1 the score is also WAIC's.
+    """
+    n_draws, squares = deviations.shape[1], np.square(deviations)
+    variance = squares.sum(axis=1) / (n_draws - 1)
+    third = np.einsum("rd,rd->r", squares, deviations) / n_draws
+    scores = mean + (0.5 - removed) * variance + ((1 - removed) ** 3 + removed**3) * third / 6
+    squares *= (0.5 - removed)[:, None]
+    squares += deviations
+    return RowScores(scores, squares)
+
+
+def scores_from_draws(name: str, model: Model, theta: Array, controls: Array) -> Pointwise:
+    """Return "looic" or "waic" from draws that a `Source` has dealt, and their `controls`."""
+    weights, is_loo = model.weights, name == "looic"
     scores, pareto_k = np.zeros((2, len(weights)))
-    influence = np.zeros(len(theta))
-    by_row = (
-        model.left_out(theta) if name == "looic" else partial(model.pointwise_log_likelihood, theta)
-    )
-    for rows in blocks(len(weights), len(theta), at_least=16):
-        block = np.ascontiguousarray(by_row(rows).T)
-        terms = leave_one_out_terms(block, weights[rows]) if name == "looic" else waic_terms(block)
+    by_row = model.left_out(theta) if is_loo else partial(model.pointwise_log_likelihood, theta)
+    influence, is_steady = np.zeros(len(theta)), np.zeros(len(weights), bool)
+    for rows in blocks(len(weights), len(theta), at_least=64):
+        block, counts = by_row(rows).T, weights[rows]
+        mean = block.mean(axis=1)
+        deviations = block - mean[:, None]
+        terms = steady_terms(mean, deviations, np.minimum(counts, 1.0) ** is_loo)
+        is_steady[rows] = np.abs(deviations, out=deviations).max(axis=1) <= STEADY
+        if (sway := np.flatnonzero(~is_steady[rows])).size:
+            some = np.ascontiguousarray(block[sway])
+            whole = leave_one_out_terms(some, counts[sway]) if is_loo else waic_terms(some)
+            terms.scores[sway], terms.influence[sway] = whole.scores, whole.influence
+            pareto_k[rows.start + sway] = whole.pareto_k if is_loo else 0.0
         scores[rows] = terms.scores
-        influence += weights[rows] @ terms.influence
-        if terms.pareto_k is not None:
-            pareto_k[rows] = terms.pareto_k
+        influence += counts @ terms.influence
+    noise = (influence - influence.mean()).reshape(-1, N_CHAINS)
+    noise = controlled(noise, controls.reshape(*noise.shape, -1))
     # A few chains may agree by chance, but they are no better than independent draws.
-    between_chains = mean_of_groups(influence.reshape(-1, N_CHAINS).mean(axis=0)).error
-    error = max(between_chains, mean_of_groups(influence).error)
-    total = Measurement(float(scores @ weights), error, "converged")
-    return Pointwise(total, scores, pareto_k if name == "looic" else None)
+    error = max(mean_of_groups(noise.mean(axis=0)).error, mean_of_groups(noise.ravel()).error)
+    scores += noise.mean() / weights.sum()
+    is_sure = is_steady.all() or len(theta) >= TAIL_DRAWS
+    total = Measurement(float(scores @ weights), error, "converged" if is_sure else "short")
+    return Pointwise(total, scores, pareto_k if is_loo else None)
 
 
 class PointwiseRun(Run):
@@ -98,13 +124,18 @@ class PointwiseRun(Run):
     def __init__(self, name: str, model: Model, source: Source, settings: Settings) -> None:
         self.name, self.model, self.draw, self.rng = name, model, source, settings.rng(103)
         self.width = -(-(settings.n_walkers or DRAWS_PER_STEP) // N_CHAINS) * N_CHAINS
-        self.first_steps = -(-FIRST_DRAWS // self.width)
+        is_long = model.n >= ROWS_PER_PARAMETER * model.n_parameters
+        self.first_steps = -(-(FEW_DRAWS if is_long else TAIL_DRAWS) // self.width)
         self.max_steps = max(min(MAX_DRAWS, MAX_HELD // (model.n_parameters + 1)) // self.width, 1)
         self._draws: list[Array] = []
 
     def advance(self, n_steps: int) -> None:
         self._draws.append(self.draw(n_steps * self.width, self.rng))
-        self.latest = scores_from_draws(self.name, self.model, np.concatenate(self._draws))
+        theta = np.concatenate(self._draws)
+        controls = np.zeros((len(theta), 1))
+        if isinstance(self.draw, ControlledSource):
+            controls = self.draw.controls(theta)
+        self.latest = scores_from_draws(self.name, self.model, theta, controls)
 
     def estimate(self, quantity: Quantity) -> Measurement:
         is_sure = sum(map(len, self._draws)) >= SETTLED_TAIL

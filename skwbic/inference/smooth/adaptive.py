@@ -17,7 +17,7 @@ from skwbic.inference.ensemble import (
     thinned,
     walk,
 )
-from skwbic.inference.estimates import stein_residuals
+from skwbic.inference.estimates import stein_controls, stein_residuals
 from skwbic.inference.model import Gaussian
 from skwbic.inference.smooth.moves import HamiltonianMove, IndependenceMove, InTurn, ModeJump
 from skwbic.inference.student import StudentT
@@ -38,7 +38,11 @@ GROWTH = 1.25
 MAX_REPEATS = 100
 SHEER = 20.0
 """The whitened gradient of a wall so thin that walkers are hardly ever seen to touch it."""
+DRAWS_PER_TOUCH = 50
+"""A long run does see such a wall, once it has this many draws for each unit of the gradient."""
+MAX_STEEPNESS = 1e5
 PROBES = 256
+DRAWS_PER_CONTROL = 8
 STRAGGLING = 50.0
 """The nats, besides one a dimension, by which no draw's density trails another's."""
 WALL = 1.5
@@ -139,9 +143,14 @@ class AdaptiveChains:
         count = min(-(-n_steps * self.walkers.coords.size // MAX_HELD), n_steps)
         return [(n_steps + i) // count for i in range(count)]
 
-    def draw(self, size: int, rng: np.random.Generator) -> Array:
+    def __call__(self, size: int, rng: np.random.Generator) -> Array:
         """Return nearly independent draws, leaving the chains where they are."""
         return thinned(walk(self.density, self.walkers, self._moves()[1], rng), size, gap=2)
+
+    def controls(self, draws: Array) -> Array:
+        """Return functions of `draws` whose mean is zero."""
+        white, gradient = self.smooth_gradients(self.density.at(draws))
+        return stein_controls(white, gradient, len(draws) // DRAWS_PER_CONTROL)
 
     def frozen(self) -> "AdaptiveChains":
         """Return a copy that later steps do not change."""
@@ -181,24 +190,30 @@ class AdaptiveChains:
 
         Across one, Stein's identity rests on huge gradients that are too rare to be seen.
         """
-        white, gradient = self.whitened(chain, self.laplace)
         if not self.has_wall:
-            return white, gradient
-        return white @ self._smooth_axes, gradient @ self._smooth_axes
+            return self.whitened(chain, self.laplace)
+        frame, axes, steepness = self._walls
+        is_smooth = steepness < max(SHEER, chain.records[..., 0].size / DRAWS_PER_TOUCH)
+        if is_smooth.all():
+            return self.whitened(chain, self.laplace)
+        if not is_smooth.any():
+            return chain.coords[..., :1], np.zeros(chain.coords[..., :1].shape)
+        # Turn them as near as they go to the Laplace fit's own, along which log L is simplest.
+        to_laplace = np.linalg.solve(self.laplace.fit.scale, frame.fit.scale)
+        smooth = np.linalg.qr(to_laplace @ axes[:, is_smooth])[0]
+        smooth = smooth @ np.linalg.eigh(smooth.T * np.arange(len(smooth)) @ smooth)[1]
+        smooth = np.linalg.solve(to_laplace, smooth)
+        white, gradient = self.whitened(chain, frame)
+        return white @ np.linalg.pinv(smooth).T, gradient @ smooth
 
     @cached_property
-    def _smooth_axes(self) -> Array:
+    def _walls(self) -> tuple[StudentT, Array, Array]:
+        """A fit, axes in its frame, and the steepest gradient that probes meet along each."""
         probes = self.density.at(self.proposal.draw(PROBES, np.random.default_rng(0)))
         departures = np.add(*self.whitened(probes, self.proposal))
-        sizes = np.abs(departures).max(axis=1, keepdims=True)
-        departures /= np.maximum(sizes / SHEER**2, 1)
+        departures /= np.maximum(np.abs(departures).max(axis=1, keepdims=True) / MAX_STEEPNESS, 1)
         axes = np.linalg.eigh(departures.T @ departures)[1]
-        smooth = self.proposal.fit.scale @ axes[:, np.abs(departures @ axes).max(axis=0) < SHEER]
-        if not smooth.size:
-            return np.zeros((len(smooth), 1))
-        smooth = np.linalg.qr(np.linalg.solve(self.laplace.fit.scale, smooth))[0]
-        # Turn them as near as they go to the Laplace fit's own, along which log L is simplest.
-        return smooth @ np.linalg.eigh(smooth.T * np.arange(len(smooth)) @ smooth)[1]
+        return self.proposal, axes, np.abs(departures @ axes).max(axis=0)
 
     def _refit(self, chain: Walkers) -> Gaussian:
         """Move the normal fit towards the one that best matches the draws and their gradients.

@@ -16,7 +16,7 @@ from skwbic.inference.measurement import Measurement, Quantity
 from skwbic.inference.model import Gaussian, RegularTarget
 from skwbic.inference.run import Run, Settings, Source
 from skwbic.inference.sampler import ChainSampler
-from skwbic.inference.smooth.adaptive import MAX_HELD, AdaptiveChains
+from skwbic.inference.smooth.adaptive import DRAWS_PER_CONTROL, MAX_HELD, AdaptiveChains
 from skwbic.inference.smooth.bridging import BridgeRun
 from skwbic.numerics.arrays import Array
 
@@ -28,7 +28,6 @@ ARM_STEPS = 8
 BURN_IN = 1 / 8
 VARIANCE_STAGES = 7
 """Squares have a longer tail than log L, so their error needs this many times the first stage."""
-DRAWS_PER_CONTROL = 8
 
 
 @runtime_checkable
@@ -115,7 +114,7 @@ class MomentRun(Run):
         return unless(found, vetoed=not self._is_settled)
 
     def source(self) -> Source:
-        return self.chains.frozen().draw
+        return self.chains.frozen()
 
     def _skew_controls(self, chain: Walkers) -> Array:
         """Return the target's own control, if it has one, with the linear one that completes it."""

@@ -84,9 +84,10 @@ class Multinomial(Labels):
         return observed - np.log(total), slope, None
 
     def curvature(self, eta: Array, extra: Array, y: Array) -> Array:
-        probabilities = self.mean(eta, extra, y)
-        deviations = self.contrasts[:, :, None] - (self.contrasts.T @ probabilities)[:, None]
-        return np.einsum("wkar,wkbr->wabr", probabilities[:, :, None] * deviations, deviations)
+        probabilities = self.mean(eta, extra, y).swapaxes(1, 2)
+        deviations = self.contrasts - (probabilities @ self.contrasts)[:, :, None]
+        deviations *= np.sqrt(probabilities)[..., None]
+        return np.moveaxis(deviations.swapaxes(2, 3) @ deviations, 1, 3)
 
     def named(self, intercept: Array, coef: Array, extra: Array) -> dict[str, Array]:
         return {"coef": self.contrasts @ coef, "intercept": intercept @ self.contrasts.T}
