@@ -206,6 +206,11 @@ class AdaptiveChains:
         white, gradient = self.whitened(chain, frame)
         return white @ np.linalg.pinv(smooth).T, gradient @ smooth
 
+    @property
+    def draws_to_see_walls(self) -> float:
+        """The length of a run that touches every wall often."""
+        return DRAWS_PER_TOUCH * self._walls[2].max()
+
     @cached_property
     def _walls(self) -> tuple[StudentT, Array, Array]:
         """A fit, axes in its frame, and the steepest gradient that probes meet along each."""

@@ -119,8 +119,7 @@ class MomentRun(Run):
     def _skew_controls(self, chain: Walkers) -> Array:
         """Return the target's own control, if it has one, with the linear one that completes it."""
         (target, beta), scale = self.chains.density, self.chains.laplace.fit.scale
-        # At a wall the curvature has rare, huge values, which would hide from the error.
-        if not isinstance(target, Skewed) or self.chains.has_wall:
+        if not isinstance(target, Skewed):
             return chain.coords[..., :0]
         gradient = chain.records[..., GRADIENT]
         own = target.skew_control(
@@ -133,6 +132,8 @@ class MomentRun(Run):
         parts = zip(*((*chain, skews) for chain, skews in self._held), strict=True)
         coords, records, skews = map(np.concatenate, parts)
         white, gradient = self.chains.smooth_gradients(Walkers(coords, records))
+        if self.chains.has_wall and white[..., 0].size < self.chains.draws_to_see_walls:
+            skews = skews[..., :0]  # the curvature has rare, huge values, which hide from the error
         limit = white[..., 0].size // DRAWS_PER_CONTROL - skews.shape[-1]
         controls = np.dstack([stein_controls(white, gradient, limit), skews])
         trace = Trace(records[..., LOG_LIKELIHOOD], records[..., CONDITIONAL_VARIANCE], controls)

@@ -123,16 +123,14 @@ class LinearLikelihood:
         """Return the trace of `root.T @ curvature(point) @ root` at each row of `theta`."""
         coefficients, extra = self.split(theta)
         n_predictors, width = coefficients.shape[1:]
-        by_predictor = root.reshape(n_predictors, width, -1).swapaxes(1, 2)
+        covariance = (root @ root.T).reshape(n_predictors, width, n_predictors, -1).swapaxes(1, 2)
         total = np.zeros(len(theta))
-        for rows in blocks(len(self.y), n_predictors * len(root.T), at_least=256):
-            white, y = by_predictor @ self.design[:, rows], self.y[rows]
-            leverage = np.einsum("akr,bkr->abr", white, white) * self.weights[rows]
-            for some in blocks(len(theta), 2 * leverage.size):
-                curvature = self.family.curvature(
-                    self.predictors(coefficients[some], rows), extra[some], y
-                )
-                total[some] += curvature.reshape(len(curvature), -1) @ leverage.ravel()
+        for rows in blocks(len(self.y), width * n_predictors**2, at_least=256):
+            design, y = self.design[:, rows], self.y[rows]
+            leverage = ((covariance @ design) * design).sum(axis=2) * self.weights[rows]
+            for some in blocks(len(theta), 2 * n_predictors * len(y), at_least=n_predictors):
+                eta = self.predictors(coefficients[some], rows)
+                total[some] += self.family.curvature_trace(eta, extra[some], y, leverage)
         return total
 
     def ascend(self, start: Array) -> Iterator[Iterate]:

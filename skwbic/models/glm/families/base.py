@@ -34,6 +34,10 @@ class Kernel(ABC):
     def curvature(self, eta: Array, extra: Array, y: Array) -> Array:
         """Return minus the Hessian in `eta`, in shape (walkers, predictors, predictors, rows)."""
 
+    def curvature_trace(self, eta: Array, extra: Array, y: Array, leverage: Array) -> Array:
+        """Return each walker's sum of its curvature times `leverage`, which has that shape."""
+        return self.curvature(eta, extra, y).reshape(len(eta), -1) @ leverage.ravel()
+
     def log_density(self, eta: Array, extra: Array, y: Array) -> Array:
         """Return log p of each walker and row."""
         return self.kernel(eta, extra, y)[0] + self.base(extra, y)[0]

@@ -76,18 +76,24 @@ class Multinomial(Labels):
     def kernel(self, eta: Array, extra: Array, y: Array) -> tuple[Array, Array, None]:
         logits = self.contrasts @ eta
         logits -= logits.max(axis=1, keepdims=True)
-        observed = np.einsum("wkr,kr->wr", logits, np.arange(len(self.contrasts))[:, None] == y)
-        odds = np.exp(logits, out=logits)
+        at_y = slice(None), y.astype(int), np.arange(len(y))
+        observed, odds = logits[at_y], np.exp(logits, out=logits)
         total = odds.sum(axis=1)
-        odds /= total[:, None]
-        slope = self.contrasts[y.astype(int)].T - self.contrasts.T @ odds
-        return observed - np.log(total), slope, None
+        odds *= -1 / total[:, None]
+        odds[at_y] += 1
+        return observed - np.log(total), self.contrasts.T @ odds, None
 
     def curvature(self, eta: Array, extra: Array, y: Array) -> Array:
         probabilities = self.mean(eta, extra, y).swapaxes(1, 2)
         deviations = self.contrasts - (probabilities @ self.contrasts)[:, :, None]
         deviations *= np.sqrt(probabilities)[..., None]
         return np.moveaxis(deviations.swapaxes(2, 3) @ deviations, 1, 3)
+
+    def curvature_trace(self, eta: Array, extra: Array, y: Array, leverage: Array) -> Array:
+        probabilities = np.ascontiguousarray(self.mean(eta, extra, y).transpose(2, 0, 1))
+        by_class = self.contrasts @ np.ascontiguousarray(leverage.T) @ self.contrasts.T
+        own = by_class.diagonal(axis1=1, axis2=2)[:, None]
+        return np.einsum("rwk,rwk->w", own - probabilities @ by_class, probabilities)
 
     def named(self, intercept: Array, coef: Array, extra: Array) -> dict[str, Array]:
         return {"coef": self.contrasts @ coef, "intercept": intercept @ self.contrasts.T}
