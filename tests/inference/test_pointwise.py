@@ -103,9 +103,9 @@ def test_a_selector_shows_pareto_k(counts):
 
 
 def test_a_beaten_candidate_is_sampled_down_to_tol_only_on_request(counts):
-    model = BayesCountRegressor(tol=0.02, random_state=0)
+    model = BayesCountRegressor(tol=0.004, random_state=0)
     search = WBICSelector(model, {"degree": [0, 1]}, criterion="waic").fit(*counts)
 
-    assert search.results_["score_error"][0] > 0.02 >= search.results_["score_error"][1]
+    assert search.results_["score_error"][0] > 0.004 >= search.results_["score_error"][1]
     lone = model.set_params(degree=0).fit(*counts)
     assert search.estimators_[0].criterion("waic") == lone.criterion("waic")

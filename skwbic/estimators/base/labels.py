@@ -15,8 +15,11 @@ from skwbic.estimators.inputs.validation import (
     check_finite,
     require_target,
 )
+from skwbic.models.glm.families.base import refuse
 from skwbic.numerics.arrays import Array
 from skwbic.numerics.predictive import central_intervals
+
+AS_SUCCESSES = "use BayesAdditiveRegressor(family='binomial').fit(X, successes, trials=totals)."
 
 
 class LabelsEstimator(ClassifierMixin, GeneralisedLinearEstimator):
@@ -39,7 +42,13 @@ class LabelsEstimator(ClassifierMixin, GeneralisedLinearEstimator):
         for method in ("isna", "is_null"):
             if hasattr(y, method):
                 check_finite(np.where(np.asarray(getattr(y, method)()), np.nan, 0.0), "y")
-        labels = column_or_1d(np.array(np.asarray(y)), warn=True)
+        labels = np.array(np.asarray(y))
+        if labels.ndim == 2 and labels.shape[1] > 1:
+            raise ValueError(
+                f"y should be a 1d array of labels, but has {labels.shape[1]} columns, from row 0 "
+                f"on. If they are successes and failures, {AS_SUCCESSES}"
+            )
+        labels = column_or_1d(labels, warn=True)
         if labels.dtype.kind in "fO":
             is_missing = (labels != labels) | np.equal(labels, np.array(None))
             check_finite(np.where(is_missing, np.nan, 0.0), "y")
@@ -47,6 +56,12 @@ class LabelsEstimator(ClassifierMixin, GeneralisedLinearEstimator):
             labels = np.array(labels.tolist())
         if labels.dtype.kind == "f":
             check_finite(labels, "y")
+            refuse(
+                labels != np.rint(labels),
+                labels,
+                "Unknown label type: y holds {}, which is continuous, and no label. If it is a "
+                f"proportion, {AS_SUCCESSES} For other numbers use a regressor.",
+            )
         check_classification_targets(labels)
         return labels
 
