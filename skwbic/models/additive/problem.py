@@ -1,6 +1,7 @@
 """Terms and their priors, bound to a family's rows."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from skwbic.models.additive.design import Design, Sites
 from skwbic.models.additive.terms import Term
 from skwbic.models.additive.variances import Law, RootOf, Scales, Setting, Variances
 from skwbic.models.glm.families import Family
+from skwbic.models.glm.focus import Data, focus
 from skwbic.models.glm.prior import FixedEffects
 from skwbic.models.linear.conjugate import InverseGamma
 from skwbic.numerics.arrays import Array
@@ -101,9 +103,13 @@ class Rows:
             self.effects = Zellner(family, columns, y, weights, datum, intercept=intercept)
         else:
             guess = family.first_guess(self.y) - offset
-            self.effects = FixedEffects(
-                family, columns, weights, guess, prior, degree=1, intercept=intercept
+            build = partial(
+                FixedEffects, family, columns, weights, guess, prior, degree=1, intercept=intercept
             )
+            self.effects = build()
+            if self.effects.has_spread:
+                data = Data(family, columns, self.y, offset, weights)
+                self.effects = focus(data, self.effects, build).fixed
         self.offset = offset + self.centre(X)
         precisions = self.effects.precisions
         self.fixed_scales = np.where(precisions > 0, precisions, 1.0) ** -0.5

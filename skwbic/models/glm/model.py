@@ -1,7 +1,7 @@
 """The generalised linear model: any family, with polynomial predictors under a normal prior."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -9,11 +9,12 @@ from skwbic import priors
 from skwbic.exceptions import UndefinedCriterionError
 from skwbic.inference.checks.residuals import QuantileResiduals
 from skwbic.inference.model import Evaluation, Gaussian, Maximum, SampledModel
-from skwbic.inference.smooth.newton import Iterate, highest, laplace_fit
+from skwbic.inference.smooth.newton import Iterate, laplace_fit
 from skwbic.inference.smooth.sketch import normal_points
 from skwbic.models.glm.families import Family
+from skwbic.models.glm.focus import Data, Fit, focus
 from skwbic.models.glm.forecast import expected, forecast
-from skwbic.models.glm.likelihood import LinearLikelihood, check_size
+from skwbic.models.glm.likelihood import check_size
 from skwbic.models.glm.posterior import Posterior
 from skwbic.models.glm.prior import FixedEffects
 from skwbic.models.glm.residuals import family_residuals
@@ -56,41 +57,31 @@ class GeneralisedLinear(SampledModel):
         table, self.counts = merge_repeats(np.column_stack([X, y, datum]), weights)
         self.X, self.n_distinct = table[:, :-2], len(table)
         check_size(len(table), n_terms, family.n_predictors)
-        self._y, self._offset = family.observed(*np.array(table[:, -2:].T, order="C"))
-        guess = family.first_guess(self._y) - self._offset
-        self.fixed = fixed = FixedEffects(
-            family,
-            self.X,
-            self.counts,
-            guess,
-            prior,
-            degree=degree,
-            intercept=intercept,
-            factors=factors,
+        y, offset = family.observed(*np.array(table[:, -2:].T, order="C"))
+        self._data = Data(family, self.X, y, offset, self.counts)
+        given = family, self.X, self.counts, family.first_guess(y) - offset, prior
+        self._build = partial(
+            FixedEffects, *given, degree=degree, intercept=intercept, factors=factors
         )
-        self.basis, self.rank = fixed.basis, fixed.rank
-        self.improper_factors = fixed.improper_factors | family.improper_extras
+        self._first = first = self._build()
+        self.basis, self.rank = first.basis, first.rank
+        self.improper_factors = first.improper_factors | family.improper_extras
         self.n_parameters = family.n_predictors * self.rank + family.n_extra
-        self.n_dim = family.n_predictors * fixed.width + family.n_extra
-
-    def spread_out(self, by_coordinate: Array, extra: float = 0.0) -> Array:
-        """Repeat values for each predictor, and append one for each extra parameter."""
-        family = self.family
-        return np.r_[np.tile(by_coordinate, family.n_predictors), [extra] * family.n_extra]
-
-    def _likelihood_of(self, X: Array, y: Array, offset: Array, weights: Array) -> LinearLikelihood:
-        design = self.fixed.design(X)
-        design[self.rank :] = 0.0  # what the data do not reach holds only rounding
-        return LinearLikelihood(self.family, design, offset + self.fixed.offset(X), y, weights)
+        self.n_dim = family.n_predictors * first.width + family.n_extra
 
     @cached_property
+    def _fit(self) -> Fit:
+        return focus(self._data, self._first, self._build)
+
+    @property
+    def fixed(self) -> FixedEffects:
+        """The prior, whose coordinates are the model's."""
+        return self._fit.fixed
+
+    @property
     def posterior(self) -> Posterior:
-        """The likelihood and the prior, in the model's coordinates."""
-        return Posterior(
-            self._likelihood_of(self.X, self._y, self._offset, self.counts),
-            self.spread_out(self.fixed.precisions, self.family.extra_precision),
-            self.fixed.log_flat_density,
-        )
+        """The likelihood and the prior, in those coordinates."""
+        return self._fit.posterior
 
     def log_prior(self, theta: Array) -> Array:
         return self.posterior.log_prior(theta)
@@ -105,13 +96,10 @@ class GeneralisedLinear(SampledModel):
         """See `Posterior.skew_control`."""
         return self.posterior.skew_control(theta, gradient, beta, scale)
 
-    def _starts(self, width: int) -> Array:
-        """Return the first guess, and the prior's centre for when a far row spoils that."""
-        return np.outer([1, 0], self.spread_out(self.fixed.start[:width]))
-
     def mode(self, beta: float) -> Iterate:
         """Return the last of Newton's iterates towards the mode of prior x L**beta."""
-        return self.posterior.mode(beta, self._starts(self.fixed.width), self.fixed.discounts.max())
+        found, discount = self._fit.mode, self.fixed.discounts.max()
+        return found if beta == 1 else self.posterior.mode(beta, found.point[None], discount)
 
     def laplace(self, beta: float) -> Gaussian:
         """Return the normal approximation at the mode of prior x L**beta."""
@@ -158,7 +146,9 @@ class GeneralisedLinear(SampledModel):
     def _supremum(self) -> Supremum:
         whole = self.posterior.likelihood
         seen = whole.on(whole.design[: self.rank])
-        return supremum(seen, highest(seen, self._starts(self.rank)), self.fixed.discounts)
+        coefficients, extra = whole.split(self.mode(1.0).point[None])
+        start = np.r_[coefficients[..., : self.rank].ravel(), extra[0]]
+        return supremum(seen, start, self.fixed.discounts)
 
     def _leading_terms(self, direction: Array) -> str:
         """Name the raw terms that carry most of a `direction`."""
@@ -179,8 +169,8 @@ class GeneralisedLinear(SampledModel):
     def pointwise_log_likelihood(self, theta: Array, rows: slice) -> Array:
         self.check_evidence()
         X, y, datum = (values[rows] for values in self._given)
-        observed = self.family.observed(y, datum)
-        return self._likelihood_of(X, *observed, self.weights[rows]).pointwise(theta)
+        data = Data(self.family, X, *self.family.observed(y, datum), self.weights[rows])
+        return data.likelihood(self.fixed).pointwise(theta)
 
     def _split(self, theta: Array) -> tuple[Array, Array]:
         coordinates, extra = np.split(theta, [self.n_dim - self.family.n_extra], axis=1)

@@ -1,6 +1,7 @@
 """The coefficients of a generalised linear model, as independent normals under their prior."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -37,17 +38,28 @@ def _middle(values: Array, weights: Array) -> Array:
     return values[order[np.searchsorted(totals, totals[-1] * np.array([0.5 - 1e-10, 0.5 + 1e-10]))]]
 
 
-def remoteness(column: Array, weights: Array) -> Array:
+def remoteness(column: Array, weights: Array, saturation: Array | None = None) -> Array:
     """Return 1 within `REACH`, rising to a value's distance in typical deviations far beyond it.
 
     The typical deviation is the median of those that are not 0, so no value of a dummy is far.
+    Given the log of the information that a fit has cost each row, its `saturation`, a value is
+    also far if it is so from the rows that still inform, or if its own row does not.
     """
+    if saturation is not None:
+        informed = remoteness(column, weights * np.exp(-saturation))
+        return np.maximum.reduce([remoteness(column, weights), informed, saturation / REACH])
     deviations = np.abs(column - _middle(column, weights).mean())
     differs = deviations > TIED * np.abs(column).max()
     if not differs.any():
         return np.ones(len(column))
     distances = deviations / _middle(deviations[differs], weights[differs])[0]
     return np.maximum(np.minimum(np.square(distances / REACH), distances), 1)
+
+
+def furthest(X: Array, weights: Array, saturation: Array | None) -> Array:
+    """Return each row's greatest remoteness in any column."""
+    by_column = (remoteness(column, weights, saturation) for column in X.T)
+    return reduce(np.maximum, by_column, np.ones(len(X)))
 
 
 class FixedEffects:
@@ -74,15 +86,17 @@ class FixedEffects:
         degree: int,
         intercept: bool,
         factors: Sequence[range] = (),
+        saturation: Array | None = None,
     ) -> None:
-        furthest = np.ones(len(X))
-        for column in X.T if degree else ():
-            np.maximum(furthest, remoteness(column, weights), out=furthest)
-        self.discounts = np.minimum(furthest, MAX_DISCOUNT ** (1 / max(degree, 1))) ** degree
+        self.saturation = saturation
+        self.remoteness = furthest(X if degree else X[:, :0], weights, saturation)
+        self.discounts = np.minimum(self.remoteness, MAX_DISCOUNT ** (1 / max(degree, 1))) ** degree
         fit = LeastSquares(
             X, guess, weights, self.discounts, degree, intercept=intercept, factors=factors
         )
         self.basis, self.rank, self.from_basis = fit.basis, fit.rank, fit.from_basis
+        self.has_spread = isinstance(prior, priors.UnitNormal) and fit.rank > intercept
+        """Whether the prior's width rests on the spread of X."""
         if isinstance(prior, priors.UnitNormal):
             self._prior = _unit_normal(family, positive(prior.scale, "The prior's scale"), fit)
         elif family.n_predictors > 1 and np.any(prior.mean):

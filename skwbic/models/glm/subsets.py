@@ -60,7 +60,9 @@ class LaplaceSubsets(SubsetScorer):
         self._design = np.pad(model.basis(model.X).T, [(0, 1), (0, 0)])
         self._whole = model.posterior.likelihood.on(self._design)
         distances = np.ones(self._design.shape)
-        distances[first:-1] = [remoteness(column, model.counts) for column in model.X.T]
+        distances[first:-1] = [
+            remoteness(column, model.counts, model.fixed.saturation) for column in model.X.T
+        ]
         is_far = distances.max(axis=0) > 1
         self._far, self._distances = self._design[:, is_far], distances[:, is_far]
         self._far_counts = model.counts[is_far]
@@ -102,7 +104,10 @@ class LaplaceSubsets(SubsetScorer):
         n_flat, extra_precision = len(model.fixed.improper_factors), self.family.extra_precision
         by_column = self._unit * (np.arange(columns.shape[1]) >= n_flat)
         precisions = np.array(
-            [model.spread_out(by_column / inflation(rank), extra_precision) for rank in ranks]
+            [
+                model.family.spread_out(by_column / inflation(rank), extra_precision)
+                for rank in ranks
+            ]
         )
         log_peaks = np.log(np.where(precisions > 0, precisions / (2 * np.pi), 1)).sum(axis=1) / 2
         log_peaks -= n_flat * np.log(totals) / 2
@@ -143,7 +148,7 @@ class LaplaceSubsets(SubsetScorer):
 
     def _mode(self, held: Array) -> Array:
         """Return the mode of one subset, as a point of the whole design's likelihood."""
-        origin = self.model.spread_out(np.zeros(len(self._design)))
+        origin = self.model.family.spread_out(np.zeros(len(self._design)))
         ((_, batch, fits),) = self._laplace(held[None], origin)[2]
         return batch.maps(np.arange(len(self._design)))[0] @ fits.mean[0]
 
@@ -198,7 +203,7 @@ class LaplaceSubsets(SubsetScorer):
         whole, first, n_predictors = self._whole, self._first, self.family.n_predictors
         curvature = bordered(whole.curvature(point), whole, point)
         pull = curvature @ point + whole(point[None])[1][0]
-        is_slope = self.model.spread_out(np.arange(len(self._design)) >= first).astype(bool)
+        is_slope = self.model.family.spread_out(np.arange(len(self._design)) >= first).astype(bool)
         # The intercepts and the extra parameters are in every subset, so they are solved for.
         across = curvature[np.ix_(is_slope, ~is_slope)]
         solved = across @ np.linalg.pinv(curvature[np.ix_(~is_slope, ~is_slope)])

@@ -102,6 +102,10 @@ class Family(Kernel):
         """Return the datum of each row, whether or not it was given."""
         return np.broadcast_to(row_data.get(str(cls.row_data), cls.default_datum), n_rows)
 
+    def spread_out(self, by_coordinate: Array, extra: float = 0.0) -> Array:
+        """Repeat values for each predictor, and append one for each extra parameter."""
+        return np.r_[np.tile(by_coordinate, self.n_predictors), [extra] * self.n_extra]
+
     def counted(self, weights: Array, datum: Array) -> Array:
         """Return `weights`, with 0 for a row whose y could not have been otherwise."""
         return weights
