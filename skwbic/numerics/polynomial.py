@@ -96,15 +96,15 @@ class PolynomialBasis:
         columns -= self._centre[:, None]
         columns /= self._spread[:, None]
         self._shifts, self._norms = np.zeros((2, degree, len(columns), 1))
-        previous, current = np.zeros((len(columns), 1)), np.ones_like(columns)
+        previous, current = np.zeros((len(columns), 1)), np.ones((len(columns), 1))
         for k in range(degree):
-            self._shifts[k, :, 0] = (current * current * columns) @ shares
+            self._shifts[k, :, 0] = np.einsum("cr,cr,cr,r->c", current, current, columns, shares)
             following = self._recur(k, columns, current, previous)
-            norms = np.sqrt((following * following) @ shares)
+            norms = np.sqrt(np.einsum("cr,cr,r->c", following, following, shares))
             # A column of k + 1 distinct values has run out of polynomials: what is left is
             # rounding, and must stay small.
             self._norms[k, :, 0] = np.where(norms > 1e-12, norms, 1.0)
-            previous, current = current, following / self._norms[k]
+            previous, current = current, np.divide(following, self._norms[k], out=following)
 
     def truncated(self, degree: int) -> Self:
         """Return the basis of a lower degree, whose terms are the first of these."""

@@ -26,7 +26,9 @@ def merge_repeats(table: Array, weights: Array) -> tuple[Array, Array]:
         order = np.lexsort(table.T[::-1])
     ordered = table[order]
     starts = np.flatnonzero(np.r_[True, np.any(ordered[1:] != ordered[:-1], axis=1)])
-    return ordered[starts], np.add.reduceat(weights[order], starts)
+    return ordered[starts] if len(starts) < len(table) else ordered, np.add.reduceat(
+        weights[order], starts
+    )
 
 
 def lean(values: Array, weights: Array) -> float:

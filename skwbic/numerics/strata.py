@@ -68,5 +68,10 @@ class Empirical(NamedTuple):
         return (self.draws <= values).mean(axis=0)
 
     def bracket(self, probability: float) -> tuple[Array, Array]:
-        quantiles = np.quantile(self.draws, probability, axis=0, method="inverted_cdf")
+        ordered = np.sort(np.ascontiguousarray(self.draws.T))
+        # Each draw stands at the middle of its share of the probability.
+        place = np.clip(probability * len(self.draws) - 0.5, 0, len(self.draws) - 1)
+        low, high = ordered[:, int(place)], ordered[:, int(np.ceil(place))]
+        with np.errstate(invalid="ignore"):
+            quantiles = np.fmax(low + place % 1 * (high - low), low)
         return quantiles, quantiles

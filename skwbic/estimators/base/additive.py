@@ -173,7 +173,7 @@ class AdditiveEstimator(GeneralisedLinearEstimator):
             elif self._is_penalised_:
                 yield self._model.forecast(some, at, kind)
             else:
-                yield self._model.forecast(self._analysis.posterior, some, at, kind)
+                yield self._model.forecast(self._points(), some, at, kind)
 
     def _datum(self, n_rows: int, row_data: dict[str, Any]) -> Array:
         """Return the family's datum of each new row."""

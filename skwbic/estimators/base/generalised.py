@@ -181,4 +181,4 @@ class GeneralisedLinearEstimator(BayesEstimator, CoefficientsMixin):
         X, datum = self._read_rows(X, row_data)
         for start in range(0, len(X), ROWS_AT_ONCE):
             rows = slice(start, start + ROWS_AT_ONCE)
-            yield self._model.forecast(self._analysis.posterior, X[rows], datum[rows], kind)
+            yield self._model.forecast(self._points(), X[rows], datum[rows], kind)

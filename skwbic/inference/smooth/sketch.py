@@ -1,6 +1,9 @@
 """A few points that stand for a nearly normal posterior, so that predictions need no sampling."""
 
+from functools import lru_cache
+
 import numpy as np
+from scipy.special import ndtri
 
 from skwbic.inference.model import Gaussian, Target
 from skwbic.numerics.arrays import Array
@@ -12,6 +15,17 @@ The skew is then at most 0.32, so the mean and the median differ by 0.05 standar
 """
 
 
+@lru_cache(maxsize=8)
+def standard_points(size: int, n_dim: int) -> Array:
+    """Return opposite pairs of points whose mean and covariance are a standard normal's."""
+    rng, half = np.random.default_rng(0), ndtri((np.arange(size // 2) + 0.5) / size)
+    points = np.array(
+        [rng.permutation(half) * rng.choice([-1, 1], len(half)) for _ in range(n_dim)]
+    )
+    left, _, right = np.linalg.svd(np.hstack([points, -points]).T, full_matrices=False)
+    return np.sqrt(size) * left @ right
+
+
 def normal_points(target: Target, laplace: Gaussian, n_rows: int) -> Array | None:
     """Return points that have the posterior's mean and covariance, or None if it is not normal.
 
@@ -19,8 +33,7 @@ def normal_points(target: Target, laplace: Gaussian, n_rows: int) -> Array | Non
     moments, by Stein's identity. Much data leave little curvature, so fewer points do.
     """
     n_pairs = max(2 * target.n_dim, min(max(2**19 // n_rows, 16), 128))
-    half = np.linalg.qr(np.random.default_rng(0).normal(size=(n_pairs, target.n_dim)))[0]
-    white = np.sqrt(n_pairs) * np.vstack([half, -half])
+    white = standard_points(2 * n_pairs, target.n_dim)
     with np.errstate(all="ignore"):
         found = target.evaluate(laplace.mean + white @ laplace.scale.T, 1.0)
         departures = np.asarray(found.gradient) @ laplace.scale + white

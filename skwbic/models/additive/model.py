@@ -1,17 +1,17 @@
 """The additive model: its criteria, its draws by name, and its predictions."""
 
 from collections.abc import Callable, Collection, Iterator
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
 
 from skwbic import priors
 from skwbic.exceptions import UndefinedCriterionError
 from skwbic.inference.checks.residuals import QuantileResiduals
 from skwbic.inference.criteria.table import PENALISED
 from skwbic.inference.model import Maximum, Model
+from skwbic.inference.smooth.sketch import standard_points
 from skwbic.models.additive.elimination import by_level
 from skwbic.models.additive.fitting import Fit, NormalFit, fit_problem, symmetric_root
 from skwbic.models.additive.laplace import Laplace
@@ -36,17 +36,6 @@ ROWS_AT_ONCE = 2**15
 MANY_LEVELS = 8
 STALLED = 300 * LEVEL
 """The slope at which a search for the maximum has not converged."""
-
-
-@cache
-def standard_points(size: int, n_dim: int) -> Array:
-    """Return opposite pairs of points whose mean and covariance are a standard normal's."""
-    rng, half = np.random.default_rng(0), ndtri((np.arange(size // 2) + 0.5) / size)
-    points = np.array(
-        [rng.permutation(half) * rng.choice([-1, 1], len(half)) for _ in range(n_dim)]
-    )
-    left, _, right = np.linalg.svd(np.hstack([points, -points]).T, full_matrices=False)
-    return np.sqrt(size) * left @ right
 
 
 class AdditiveModel(Model):

@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtri
 
+from skwbic.inference.smooth.sketch import standard_points
 from skwbic.models.glm.families import Family
 from skwbic.models.glm.families.base import Distribution
 from skwbic.numerics.arrays import Array
@@ -12,6 +13,7 @@ from skwbic.numerics.predictive import Predictive
 from skwbic.numerics.quadrature import log_sum_exp
 from skwbic.numerics.strata import Empirical, stratify
 
+NORMAL_POINTS = 400
 MAX_COUNT = 2.0**51
 """Beyond this, floats cannot bisect the integers."""
 
@@ -28,6 +30,17 @@ def expected(family: Family, eta: Array, extra: Array, datum: Array) -> Array:
     """Return each row's prediction of y, or of the probability of each label."""
     with np.errstate(over="ignore"):
         return _typical(family, family.mean(eta, extra, datum)).T
+
+
+def as_normal(eta: Array, extra: Array) -> tuple[Array, Array]:
+    """Replace a few points of one predictor by many of the normal that has their moments."""
+    basis, root = np.linalg.qr((extra - extra.mean(axis=0)) / np.sqrt(len(eta)))
+    deviations = (eta[:, 0] - eta[:, 0].mean(axis=0)) / np.sqrt(len(eta))
+    shared = basis.T @ deviations
+    own = np.linalg.norm(deviations - basis @ shared, axis=0)
+    white = standard_points(NORMAL_POINTS, 1 + len(root))
+    eta = eta.mean(axis=0) + (white @ np.vstack([own, shared]))[:, None]
+    return eta, extra.mean(axis=0) + white[:, 1:] @ root
 
 
 def forecast(family: Family, eta: Array, extra: Array, datum: Array, kind: str) -> Predictive:

@@ -13,7 +13,7 @@ from skwbic.inference.smooth.newton import Iterate, laplace_fit
 from skwbic.inference.smooth.sketch import normal_points
 from skwbic.models.glm.families import Family
 from skwbic.models.glm.focus import Data, Fit, focus
-from skwbic.models.glm.forecast import expected, forecast
+from skwbic.models.glm.forecast import as_normal, expected, forecast
 from skwbic.models.glm.likelihood import check_size
 from skwbic.models.glm.posterior import Posterior
 from skwbic.models.glm.prior import FixedEffects
@@ -216,4 +216,7 @@ class GeneralisedLinear(SampledModel):
 
     def forecast(self, theta: Array, X: Array, datum: Array, kind: str) -> Predictive:
         """Return the distribution of a new "observation" at a few rows, or of its "mean"."""
-        return forecast(self.family, self._eta(theta, X), self._split(theta)[1], datum, kind)
+        draws = self._eta(theta, X), self._split(theta)[1]
+        if theta is self.points:
+            draws = as_normal(*draws)
+        return forecast(self.family, *draws, datum, kind)

@@ -4,7 +4,7 @@ from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import qr, solve_triangular
 
 from skwbic.models.glm.likelihood import LinearLikelihood
 from skwbic.numerics.arrays import Array
@@ -71,6 +71,6 @@ def _rebased(likelihood: LinearLikelihood, point: Array) -> tuple[LinearLikeliho
     eta = likelihood.predictors(coefficients, slice(None))
     information = weights * np.abs(np.trace(family.curvature(eta, extra, y)[0]))
     information += 1e-20 * information.max() + 1e-200
-    root = np.asarray(np.linalg.qr((likelihood.design * np.sqrt(information)).T, mode="r"))
+    root = qr((likelihood.design * np.sqrt(information)).T, overwrite_a=True, mode="raw")[1]
     design = solve_triangular(root, likelihood.design, trans="T")
     return likelihood.on(design), np.r_[(coefficients[0] @ root.T).ravel(), extra[0]], root
