@@ -109,9 +109,10 @@ class UnitNormal(Prior):
     The k coefficients are N(centre, scale² (1 + 16 / k) c n (X'WX)^-1). The factor c makes
     c n (X'X)^-1 one observation's information: it is 4 for log odds, the number of classes for
     each logit of more than two, and 1 for a log mean count. The 16 / k leaves room for strong
-    effects in small models. W discounts rows that lie far out in some column, so that a long tail
-    or a wild value cannot narrow the prior. The centre is 0, but for the intercept of counts,
-    which is the log of the overall rate.
+    effects in small models. W discounts rows that lie far out in some column, or far from those
+    that a first fit leaves in doubt, so that a long tail or a wild value cannot narrow the prior.
+    The centre is 0, but for the intercept of counts, which is the log of the overall rate. The
+    manual's page on families gives c for the others.
 
     Parameters
     ----------

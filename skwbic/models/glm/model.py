@@ -21,7 +21,7 @@ from skwbic.models.glm.residuals import family_residuals
 from skwbic.models.glm.separation import Supremum, supremum
 from skwbic.models.glm.subsets import LaplaceSubsets
 from skwbic.numerics.arrays import Array
-from skwbic.numerics.polynomial import count_slopes
+from skwbic.numerics.polynomial import PolynomialBasis, count_slopes
 from skwbic.numerics.predictive import Predictive
 from skwbic.numerics.rows import blocks, merge_repeats
 
@@ -64,7 +64,7 @@ class GeneralisedLinear(SampledModel):
             FixedEffects, *given, degree=degree, intercept=intercept, factors=factors
         )
         self._first = first = self._build()
-        self.basis, self.rank = first.basis, first.rank
+        self.rank = first.rank
         self.improper_factors = first.improper_factors | family.improper_extras
         self.n_parameters = family.n_predictors * self.rank + family.n_extra
         self.n_dim = family.n_predictors * first.width + family.n_extra
@@ -77,6 +77,11 @@ class GeneralisedLinear(SampledModel):
     def fixed(self) -> FixedEffects:
         """The prior, whose coordinates are the model's."""
         return self._fit.fixed
+
+    @property
+    def basis(self) -> PolynomialBasis:
+        """The polynomials that those coordinates combine."""
+        return self.fixed.basis
 
     @property
     def posterior(self) -> Posterior:

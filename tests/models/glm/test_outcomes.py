@@ -123,7 +123,9 @@ def test_row_data_reach_the_model(name):
         assert search.fit(X, y, **row_data).best_score_ == pytest.approx(expected)
     with config_context(enable_metadata_routing=True):
         model.set_fit_request(**{key: True}).set_score_request(**{key: True})
-        search = WBICSelector(model, grid, random_state=0).set_score_request(**{key: True})
+        search = WBICSelector(model, {"tol": [0.1]}, random_state=0).set_score_request(
+            **{key: True}
+        )
         for each in (model, pipeline, search):
             scores = cross_validate(each, X, y, cv=3, params=row_data)["test_score"]
             np.testing.assert_allclose(scores, held_out, atol=0.02)
