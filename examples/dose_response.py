@@ -26,9 +26,10 @@ weeks = np.linspace(1, 4, 50)
 figure, ax = plt.subplots(layout="constrained")
 for species, groups in snails[snails["Humidity"] == 60].groupby("Species"):
     new = pd.DataFrame({"Exposure": weeks, "Species": species, "Humidity": 60, "Temp": 15})
-    ax.plot(weeks, search.predict(new), label=f"species {species}")
-    ax.fill_between(weeks, *search.predict_interval(new, kind="mean").T, alpha=0.2)
-    ax.scatter(groups["Exposure"], groups["Deaths"] / groups["N"])
+    (line,) = ax.plot(weeks, search.predict(new), label=f"species {species}")
+    low, high = search.predict_interval(new, kind="mean").T
+    ax.fill_between(weeks, low, high, color=line.get_color(), alpha=0.2)
+    ax.scatter(groups["Exposure"], groups["Deaths"] / groups["N"], color=line.get_color())
 ax.set(xlabel="weeks at 60% humidity", ylabel="share dead (curves at 15 °C)")
 ax.legend()
 plt.show()

@@ -16,6 +16,7 @@ from skwbic import (
     BayesAdditiveRegressor,
     BayesLogisticClassifier,
     FullData,
+    SubsetSelector,
     WBICSelector,
     criterion_scorer,
 )
@@ -55,7 +56,9 @@ def test_the_order_of_ratings_reveals_an_effect():
     wine = data("ordinal", "wine")
     X, y = wine[["temp", "contact"]], wine.rating.astype(pd.CategoricalDtype(ordered=True))
     fewer, more = (BayesAdditiveClassifier(f).fit(X, y).bic_ for f in ("temp", "temp + contact"))
+    search = SubsetSelector(BayesAdditiveClassifier("temp + contact"), random_state=0).fit(X, y)
     assert fewer - more == pytest.approx(6.8, abs=0.05)
+    assert search.inclusion_probabilities_.min() > 0.9
 
 
 @pytest.mark.parametrize("name", [name for name in KINDS if name != "binomial"])
@@ -121,6 +124,8 @@ def test_row_data_reach_the_model(name):
         GridSearchCV(model, grid, scoring=criterion_scorer("bic"), cv=FullData()),
     ]:
         assert search.fit(X, y, **row_data).best_score_ == pytest.approx(expected)
+    subsets = SubsetSelector(model, criterion="bic").fit(X, y, **row_data)
+    assert subsets.results_["score"].max() == pytest.approx(expected)
     with config_context(enable_metadata_routing=True):
         model.set_fit_request(**{key: True}).set_score_request(**{key: True})
         search = WBICSelector(model, {"tol": [0.1]}, random_state=0).set_score_request(
