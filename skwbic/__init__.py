@@ -18,7 +18,7 @@ from skwbic.inference.criteria.switch import SwitchResult, switch_distribution
 from skwbic.inference.criteria.table import Estimate
 from skwbic.selection.scoring import FullData, criterion_scorer
 from skwbic.selection.subsets.selector import SubsetSelector
-from skwbic.selection.switch import SwitchSelector
+from skwbic.selection.switch.selector import SwitchSelector
 from skwbic.selection.wbic import WBICSelector
 
 __version__ = "0.1.0"

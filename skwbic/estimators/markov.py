@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from skwbic.estimators.base.estimator import BayesEstimator
 from skwbic.estimators.base.lifecycle import all_or_nothing
 from skwbic.estimators.base.reporting import outdone
+from skwbic.estimators.inputs.columns import is_frame
 from skwbic.estimators.inputs.one_column import OneColumnMixin
 from skwbic.estimators.inputs.symbols import Alphabet, as_symbols, join_sequences
 from skwbic.estimators.inputs.validation import read_table
@@ -104,9 +105,7 @@ class BayesMarkovChain(OneColumnMixin, DensityMixin, BayesEstimator):
 
     def _read(self, X: Any, *, reset: bool) -> Array:
         column = self._check_width(self._as_column(as_symbols(X)))
-        validate_data(
-            self, X if hasattr(X, "columns") else column, reset=reset, skip_check_array=True
-        )
+        validate_data(self, X if is_frame(X) else column, reset=reset, skip_check_array=True)
         return column[:, 0]
 
     def _description(self) -> str:

@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skwbic.inference.criteria.switch import SwitchResult, switch_distribution
 from skwbic.plot.base import Display, add_legend
+from skwbic.selection.switch.selector import SwitchSelector
 
 MAX_POINTS = 2000
 MAX_NAMED = 10
@@ -55,7 +56,7 @@ class CatchUpDisplay(Display):
     def from_estimator(cls, selector: Any, *, ax: Any = None, relative: bool = True) -> Self:
         """Draw a fitted `SwitchSelector`."""
         check_is_fitted(selector)
-        if not hasattr(selector, "switch_log_loss_"):
+        if not isinstance(selector, SwitchSelector):
             raise TypeError(f"Expected a SwitchSelector; got {type(selector).__name__}.")
         result = SwitchResult(*(getattr(selector, f"{name}_") for name in SwitchResult._fields))
         n_given = len(selector.order_) - len(result.switch_log_loss)

@@ -11,8 +11,8 @@ from skwbic.estimators.inputs.columns import read_columns
 from skwbic.estimators.inputs.validation import as_numbers
 from skwbic.estimators.mixture import covariance_matrices
 from skwbic.plot.base import Display, add_legend, plain, scatter
-from skwbic.selection.base import committee_of
 from skwbic.selection.candidates.wrappers import final_features, final_names, final_step
+from skwbic.selection.inspection import committee_of
 
 MAX_LEGEND = 10
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from skwbic.estimators.base.report import rounded
 from skwbic.plot.base import Display, new_axes, plain
-from skwbic.selection.base import coefficients_of
+from skwbic.selection.inspection import coefficients_of
 
 
 class CoefficientDisplay(Display):

@@ -19,9 +19,9 @@ from skwbic.estimators.inputs.validation import (
 from skwbic.numerics.arrays import Array
 from skwbic.numerics.checks import whole
 from skwbic.plot.base import Display, add_legend, binned, plain, scatter
-from skwbic.selection.base import candidates_of, committee_of
 from skwbic.selection.candidates.averaging import Committee
 from skwbic.selection.candidates.wrappers import final_features, final_step
+from skwbic.selection.inspection import candidates_of, committee_of
 
 N_POINTS, MAX_BARS = 300, 500
 """The points of a curve, and the most rows that get error bars."""

@@ -12,8 +12,8 @@ from skwbic.estimators.base.lifecycle import draw_seed
 from skwbic.inference.criteria.table import selection_criterion
 from skwbic.numerics.arrays import Array
 from skwbic.plot.base import TITLES, add_legend, new_axes, plain
-from skwbic.selection.base import GridSelector
 from skwbic.selection.candidates.routing import given
+from skwbic.selection.grid_selector import GridSelector
 from skwbic.selection.sweep import sweep
 from skwbic.selection.wbic import WBICSelector
 

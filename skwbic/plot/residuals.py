@@ -10,7 +10,7 @@ from scipy.special import betaincinv, ndtri
 from skwbic.inference.checks.findings import repeated_rows
 from skwbic.numerics.arrays import Array
 from skwbic.plot.base import Display, binned, new_axes, plain, scatter
-from skwbic.selection.base import winner_of
+from skwbic.selection.inspection import winner_of
 
 MAX_POINTS = 100_000
 """Weights repeat a row up to so many points in all."""

@@ -9,8 +9,8 @@ from skwbic.estimators.inputs.columns import is_frame, read_columns
 from skwbic.estimators.piecewise import BayesPiecewiseRegressor
 from skwbic.plot.base import Display, add_legend
 from skwbic.plot.fit import FitDisplay
-from skwbic.selection.base import committee_of
 from skwbic.selection.candidates.wrappers import final_step
+from skwbic.selection.inspection import committee_of
 
 BAR_SHARE = 0.25
 """The share of the picture's height that a probability of 1 takes."""

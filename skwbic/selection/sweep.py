@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skwbic.numerics.arrays import Array
-from skwbic.selection.base import GridSelector
 from skwbic.selection.candidates.wrappers import final_step
+from skwbic.selection.grid_selector import GridSelector
 from skwbic.selection.judging import score_all
 from skwbic.selection.parallel import Workers
 

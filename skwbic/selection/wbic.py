@@ -13,10 +13,10 @@ from skwbic.exceptions import UndefinedCriterionError
 from skwbic.inference.criteria.table import FACTORS, POINTWISE, selection_criterion
 from skwbic.numerics.arrays import Array
 from skwbic.numerics.checks import one_of
-from skwbic.selection.base import GridSelector
 from skwbic.selection.candidates.candidate import Candidate
 from skwbic.selection.candidates.routing import given
-from skwbic.selection.default import Standing, with_rivals
+from skwbic.selection.default.rivals import Standing, with_rivals
+from skwbic.selection.grid_selector import GridSelector
 from skwbic.selection.judging import choose_criterion, score_all
 from skwbic.selection.parallel import Workers
 from skwbic.selection.report import Leaders, candidate_notes

@@ -3,6 +3,7 @@
 from numbers import Real
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
@@ -10,6 +11,7 @@ from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from skwbic.estimators.base.generalised import GeneralisedLinearEstimator
+from skwbic.estimators.inputs.columns import is_series
 from skwbic.estimators.inputs.validation import (
     Table,
     check_finite,
@@ -38,10 +40,9 @@ class LabelsEstimator(ClassifierMixin, GeneralisedLinearEstimator):
 
     def _read_labels(self, y: Any) -> Array:
         require_target(self, y)
-        # Each kind of frame has its own word for a missing label.
-        for method in ("isna", "is_null"):
-            if hasattr(y, method):
-                check_finite(np.where(np.asarray(getattr(y, method)()), np.nan, 0.0), "y")
+        if is_series(y):
+            is_null = nw.from_native(y, series_only=True).is_null().to_numpy()
+            check_finite(np.where(is_null, np.nan, 0.0), "y")
         labels = np.array(np.asarray(y))
         if labels.ndim == 2 and labels.shape[1] > 1:
             raise ValueError(

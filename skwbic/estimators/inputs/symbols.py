@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import check_array
 
+from skwbic.estimators.inputs.columns import is_frame, is_series
 from skwbic.estimators.inputs.validation import check_finite
 from skwbic.models.discrete.dirichlet import MAX_OUTCOMES
 from skwbic.numerics.arrays import Array
@@ -40,9 +41,9 @@ def as_symbols(X: Any) -> Array:
         X = np.frombuffer(X.encode("utf-32-le", "surrogatepass"), "<U1")
     elif isinstance(X, list | tuple):
         X = np.array(X, dtype=object)  # or a NaN among strings would become the symbol "nan"
-    elif hasattr(X, "to_frame"):
+    elif is_series(X):
         X = np.asarray(X)
-    elif hasattr(X, "columns"):
+    elif is_frame(X):
         what, X = f"Column {', '.join(map(repr, X.columns))} of X", np.asarray(X)
     values = check_array(X, dtype=None, ensure_2d=False, ensure_all_finite=False, input_name="X")
     if values.dtype == object:

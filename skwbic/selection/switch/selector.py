@@ -16,12 +16,12 @@ from skwbic.inference.criteria.switch import SwitchResult, check_theta, switch_d
 from skwbic.inference.sequential import Sequential, Steps
 from skwbic.numerics.arrays import Array
 from skwbic.numerics.checks import one_of
-from skwbic.selection.base import GridSelector
 from skwbic.selection.candidates.candidate import Candidate, evidence_mismatch
 from skwbic.selection.candidates.routing import given
-from skwbic.selection.orders import by_value, in_order, shuffled
+from skwbic.selection.grid_selector import GridSelector
 from skwbic.selection.parallel import Workers
 from skwbic.selection.report import Leaders
+from skwbic.selection.switch.orders import by_value, in_order, shuffled
 
 MAX_DEFAULT_SLOPES = 40
 """A row costs the square of a candidate's terms, in every order."""

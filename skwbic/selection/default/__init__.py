@@ -1,0 +1,1 @@
+"""The search that `WBICSelector()` makes with no arguments."""

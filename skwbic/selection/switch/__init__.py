@@ -1,0 +1,1 @@
+"""`SwitchSelector` and its parts."""
