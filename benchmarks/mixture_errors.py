@@ -1,7 +1,7 @@
 """Do the reported errors of a mixture's criteria hold over seeds?
 
-Each seed runs under the default settings. The reference is one run of four times the walkers and
-a quarter of the tolerance, from another seed.
+Each seed runs under the default settings. The reference is one run of 128 walkers to a quarter
+of the tolerance, from another seed. A run that has not mixed has no error, and counts as a miss.
 """
 
 import argparse
@@ -19,11 +19,16 @@ def cases():
     chib = priors.IndependentMixture(20, 10, 3, 20)
     faithful = data("datasets", "faithful")[["eruptions", "waiting"]]
     iris = data("datasets", "iris").iloc[:, 1:5]
+    penguins = data("palmerpenguins", "penguins").iloc[:, 3:7].dropna()
     return {
         "galaxies-3": (galaxies, {"n_components": 3, "prior": chib}),
         "galaxies-6": (galaxies, {"n_components": 6}),
         "faithful-3": (faithful, {"n_components": 3}),
+        "faithful-5": (faithful, {"n_components": 5}),
         "iris-4": (iris, {"n_components": 4}),
+        "penguins-5": (penguins, {"n_components": 5}),
+        "quakes-4": (data("datasets", "quakes")[["mag"]], {"n_components": 4}),
+        "normal-3": (np.random.default_rng(0).normal(size=(1500, 1)), {"n_components": 3}),
     }
 
 
@@ -40,17 +45,13 @@ def main():
     print("|---" * 7 + "|")
     for case in args.cases:
         X, params = known[case]
-        long = BayesNormalMixture(**params, tol=args.tol / 4, n_walkers=512, random_state=10**6)
+        long = BayesNormalMixture(**params, tol=args.tol / 4, n_walkers=128, random_state=10**6)
         for name in args.criteria:
             reference = long.fit(X).criterion(name)
-            _, scores, errors = np.transpose(
-                [
-                    BayesNormalMixture(**params, tol=args.tol, random_state=s)
-                    .fit(X)
-                    .criterion(name)
-                    for s in range(args.seeds)
-                ]
-            )
+            seeds = range(args.seeds)
+            fits = (BayesNormalMixture(**params, tol=args.tol, random_state=s) for s in seeds)
+            found = [fit.fit(X).criterion(name) for fit in fits]
+            scores, errors = np.transpose([(each.score, each.score_error) for each in found])
             misses = scores - reference.score
             print(
                 f"| {case} | {name} | {reference.score:.2f} ± {reference.score_error:.3f} "
