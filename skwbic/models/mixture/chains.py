@@ -90,8 +90,8 @@ class Chains:
             # A component that is all but empty would be drawn onto rows that it does not hold.
             is_held = model.layout.statistics(totals).counts[..., None, None] > LEAST_HELD
             np.copyto(sites.means, means, where=is_held)
-            is_held = model.layout.shares_components or is_held[..., None]
-            np.copyto(sites.precisions, precisions, where=is_held)
+            is_tied = model.layout.shares_components
+            np.copyto(sites.precisions, precisions, where=is_tied or is_held[..., None])
             totals = self.density.beta * model.rows.expect(sites)[1]
         overlap, counts = model.rows.overlap(sites), model.layout.statistics(totals).counts
         # Assignments overstate what is known of a component that overlaps others, or is small.

@@ -15,12 +15,14 @@ from skwbic.numerics.rows import blocks
 COLLAPSED = 1e-12
 """A variance below this share of the total is that of tied rows."""
 THIN = 0.01
-"""The same for the fewest rows that span a block, which lie as near to a plane as chance has it."""
+"""Below this share of the components' mean variance, a few rows lie near a plane by chance."""
 LIKELIHOOD_GAIN, MODE_GAIN = 1e-8, 1e-7
 """The rise in a step, in nats a row, at which EM has converged."""
 MAX_STEPS = 1000
 HORIZON = 100
 """A start is given up once this many more steps like its last would not catch up with the best."""
+STARTS_A_ROUND = 16
+"""For so many starts, a search makes one more round of rearrangements that gains nothing."""
 SAME_PEAK = 0.05
 """The nats within which two heights are taken for one peak."""
 
@@ -49,9 +51,9 @@ def partitions(rows: Rows, spread: Array, sizes: Array, rng: np.random.Generator
             )
             distances = lengths + lengths[tries, None] - 2 * (points[tries] * metric) @ points.T
             best = distances[(np.minimum(distances, nearest) @ rows.weights).argmin()]
-            labels[start, best < nearest - 1e-9] = cluster
+            labels[start, best < nearest * (1 - 1e-7) - 1e-14] = cluster
             nearest = np.minimum(nearest, best)
-            odds = rows.weights * (np.maximum(nearest, 0) + 1e-12)
+            odds = rows.weights * (np.maximum(nearest, 0) + 1e-16)
     clusters, totals = np.arange(sizes.max())[:, None], np.zeros(())
     for block in blocks(len(points), len(sizes) * len(clusters), at_least=128):
         features = Normal.features(rows.x[block]) * rows.weights[block, None]
@@ -60,9 +62,11 @@ def partitions(rows: Rows, spread: Array, sizes: Array, rng: np.random.Generator
 
 
 def first_guess(prior: MixturePrior, totals: Array) -> Components:
-    """Return mixtures that fit these sums of features, starting from a small typical variance."""
+    """Return mixtures that fit these sums of features, starting from their pooled variances."""
     statistics = prior.layout.statistics(totals)
-    typical = np.tile(np.sqrt(prior.grid[..., -1]), (len(totals), 1, 1))
+    pooled = np.einsum("wkbii->wbi", statistics.scatter(statistics.centres()))
+    pooled = pooled.reshape(len(totals), len(prior.grid), -1, prior.layout.size).mean(axis=2)
+    typical = np.clip(pooled / statistics.counts[0].sum(), prior.grid[..., -1], 1)
     precisions = prior.precisions_given(statistics, statistics.centres(), typical).mean()
     return posterior_step(prior, totals, precisions)
 
@@ -116,11 +120,12 @@ def _likelihood_step(
     means, counts = statistics.centres(), layout.pooled_counts(statistics.counts)
     covariances = layout.pool(statistics.scatter(means)) / (counts[..., None, None] + 1e-300)
     covariances += prior.rounding.padding(covariances + COLLAPSED / 2 * np.eye(layout.size))
-    is_few = (counts <= layout.size + 1.5) & (layout.n_components > 1)
-    least = np.where(is_few, THIN, COLLAPSED)
-    is_proper = flat(np.linalg.eigvalsh(covariances)[..., 0] > least, 2).all(axis=1)
-    covariances[~is_proper] = np.eye(layout.size)
     weights = statistics.counts / statistics.counts.sum(axis=1, keepdims=True)
+    usual = (weights[..., None, None, None] * covariances).sum(axis=1, keepdims=True)
+    is_few = statistics.counts[..., None, None, None] < 2 * layout.size + 2.5
+    spare = np.linalg.eigvalsh(covariances - THIN * is_few * usual)
+    is_proper = flat(spare, 3).min(axis=1) > COLLAPSED
+    covariances[~is_proper] = np.eye(layout.size)
     new = Components(np.log(weights + 1e-300), means, inverse(covariances), last.typical)
     return new, np.where(is_proper, 0.0, -np.inf)
 
@@ -128,24 +133,24 @@ def _likelihood_step(
 def _search(rows: Rows, totals: Array, current: Components, step: Step, least_gain: float) -> Peak:
     """Climb from each row of `totals`, then from rearrangements of the best while they gain."""
     best = _climb(rows, totals, current, step, least_gain, (-np.inf, current.take([0]), totals[:1]))
-    rng, is_gaining = np.random.default_rng(0), len(totals) > 1
-    while is_gaining:
-        last, current = best[0], _rearranged(best[1], len(totals) // 2, rng)
+    rng, n_idle = np.random.default_rng(0), 0
+    while n_idle < len(totals) // STARTS_A_ROUND:
+        last, current = best[0], _rearranged(best[1], rows, len(totals) // 2, rng)
         best = _climb(rows, rows.expect(current)[1], current, step, least_gain, best)
-        is_gaining = best[0] > last + SAME_PEAK
+        n_idle = 0 if best[0] > last + SAME_PEAK else n_idle + 1
     return best
 
 
-def _rearranged(one: Components, size: int, rng: np.random.Generator) -> Components:
-    """Return copies of `one`, each with a component taken away and another split in two."""
+def _rearranged(one: Components, rows: Rows, size: int, rng: np.random.Generator) -> Components:
+    """Return copies of `one`, each with a component taken away and a part of another put there."""
     copies, each = one.take(np.zeros(size, int)), np.arange(size)
     log_weights, means, precisions, _ = copies
-    gone, split = np.argsort(rng.random(log_weights.shape), axis=1)[:, :2].T
+    places = rows.x[rng.integers(len(rows.x), size=size)]
+    split = (Normal.features(places) @ one.coefficients(rows.rounding)[0].T).argmax(axis=1)
+    gone = (split + rng.integers(1, means.shape[1], size)) % means.shape[1]
     if precisions.shape[1] > 1:
-        precisions[each, gone] = precisions[each, split]
-    drawn = Normal(means, precisions).draw(rng)[each, split]
-    means[each, gone], means[each, split] = drawn, (3 * means[each, split] - drawn) / 2
-    log_weights[each, gone] = log_weights[each, split] - np.log(3)
+        precisions[each, gone] = precisions[each, split] * rng.uniform(1, 4, (size, 1, 1, 1))
+    means[each, gone], log_weights[each, gone] = places, log_weights[each, split] - 1
     return copies
 
 

@@ -9,8 +9,10 @@ from skwbic.numerics.rounding import rounding_step
 
 DEPENDENT = 1e-13
 """A column is a linear function of others if they leave less than this share of its variance."""
-FINEST = 1e-10
+FINEST = 1e-12
 """The least share of the total variance that the prior expects of a component."""
+NARROWEST = 5e-6
+"""The least share of a column's standard deviation that its values may occupy."""
 MAX_JOINT_COLUMNS = 500
 """The most columns that are ever treated as one block."""
 
@@ -40,6 +42,8 @@ class Frame:
         sd = _root_mean_square(deviations, shares)
         self.kept, self._slopes = _independent_columns(deviations, sd, shares)
         self.layout = layout = Layout.of(covariance_type, n_components, int(self.kept.sum()))
+        if n_components > 1:
+            _check_spans(X, sd)
         sd = np.where(sd > 0, sd, 1.0)[self.kept]
         if layout.shares_blocks:
             sd = np.full_like(sd, _root_mean_square(sd[:, None], np.full(len(sd), 1 / len(sd)))[0])
@@ -95,11 +99,30 @@ def _root_mean_square(values: Array, shares: Array) -> Array:
     return largest * np.sqrt(shares @ np.square(values / largest))
 
 
+def _check_spans(X: Array, sd: Array) -> None:
+    """Refuse clusters so far apart that their widths vanish from sums of squares."""
+    for place in np.flatnonzero(sd):
+        gaps = np.diff(np.unique(X[:, place]))
+        # Twins such as 0.3 and 0.1 + 0.2 are one value.
+        gaps = gaps[gaps > 1e-14 * sd[place]]
+        if np.median(gaps) * len(gaps) < NARROWEST * sd[place]:
+            raise ValueError(
+                f"Column {place} of X has values from {X[:, place].min():.6g} to "
+                f"{X[:, place].max():.6g}, but most lie within {np.median(gaps):.2g} of another: "
+                "too wide a range to resolve their clusters. Remove wild values or codes for "
+                "missing ones, take logarithms, or fit the far groups apart."
+            )
+
+
 def _step(column: Array, weights: Array) -> float:
-    """Return the rounding step or, for ties on no lattice such as logarithms, the usual gap."""
-    values = np.unique(column)
-    is_tied = 1 < len(values) < weights.sum() / 2
-    return rounding_step(column, weights) or (np.median(np.diff(values)) if is_tied else 0.0)
+    """Return the rounding step or, if most rows are tied and that is wider, a wide usual gap.
+
+    Values that were converted or transformed after their rounding lie on no one lattice.
+    """
+    step, gaps = rounding_step(column, weights), np.diff(np.unique(column))
+    if not 0 < len(gaps) < weights.sum() / 2 - 1:
+        return step
+    return max(step, np.quantile(gaps[gaps < 2.1 * np.median(gaps)], 0.75, method="lower"))
 
 
 def _usual_gap(column: Array) -> float:

@@ -45,7 +45,10 @@ class NormalMixture(Model):
         self.X, self.weights, self.covariance_type = X, weights, covariance_type
         distinct, counts = merge_repeats(X, weights)
         self.frame = Frame(distinct, counts, covariance_type, n_components)
-        self.rows = Rows(np.asfortranarray(self.frame.enter(distinct)), counts, self.frame.rounding)
+        points = self.frame.enter(distinct)
+        # An order that the signs and the order of the columns leave alone, and so every search.
+        order = np.argsort(np.square(points).sum(axis=(1, 2)).round(9), kind="stable")
+        self.rows = Rows(np.asfortranarray(points[order]), counts[order], self.frame.rounding)
         self.prior = MixturePrior(prior, self.frame)
         self.layout = self.frame.layout
         self.n_dim, self.n_parameters = self.layout.n_dim, self.layout.n_parameters

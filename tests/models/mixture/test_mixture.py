@@ -129,6 +129,12 @@ def test_the_maximum_ignores_the_seed_and_rises_with_the_components():
     assert other.bic_ < np.median(stock)
 
 
+def test_the_maximum_ignores_the_signs_and_order_of_the_columns():
+    iris = data("datasets", "iris").iloc[:, 1:5].to_numpy()
+
+    assert fit(iris[:, ::-1] * [1, -1, -1, 1], 5).bic_ == pytest.approx(fit(iris, 5).bic_)
+
+
 def test_bic_and_aic_of_other_rows_match_gaussian_mixture(faithful):
     seen, new = faithful[:200], faithful[200:]
     stock = GaussianMixture(2, tol=1e-12, reg_covar=0, random_state=0).fit(seen)
@@ -153,10 +159,18 @@ def test_one_rounded_normal_is_one_component(criterion):
     assert choice(X, criterion, most=4) == 1
 
 
+def test_inches_recorded_as_whole_centimetres_are_one_component():
+    inches = np.round(np.random.default_rng(1).normal(68, 1.5, (500, 1)))
+
+    assert choice(np.round(2.54 * inches), "auto") == 1
+
+
 def test_aic_splits_a_rounded_normal_no_more_often_than_an_exact_one():
     samples = np.random.default_rng(0).normal(size=(10, 200, 1))
 
-    exact, rounded = (sum(choice(X, "aic") > 1 for X in Xs) for Xs in (samples, samples.round()))
+    exact, rounded = (
+        sum(choice(X, "aic", most=2) > 1 for X in Xs) for Xs in (samples, samples.round())
+    )
 
     assert rounded <= min(exact, 2)
 
@@ -237,6 +251,14 @@ def test_a_selector_finds_the_clusters_and_forwards_their_methods(distance):
     assert search.best_params_ == {"n_components": 2}
     assert adjusted_rand_score(truth, search.predict(X)) == 1
     assert search.score_samples(X).shape == (100,)
+
+
+def test_clusters_are_resolved_beside_a_far_one_or_refused():
+    noise = np.random.default_rng(0).normal(size=(150, 1))
+
+    assert choice(noise + np.repeat([0, 6, 1e6], 50)[:, None], "auto") == 3
+    with pytest.raises(ValueError, match="too wide a range"):
+        fit(noise + np.repeat([0, 6, 1e9], 50)[:, None], 3)
 
 
 def test_auto_keeps_wbic_where_rows_are_ample():

@@ -182,7 +182,8 @@ def test_spare_components_on_many_rows_reach_the_volume_of_their_ridge():
         BayesNormalMixture(3, tol=0.2, random_state=0).fit(x).criterion("log_marginal_likelihood")
     )
 
-    assert abs(found.score - -2125.15) < 3 * found.score_error
+    # By three runs of sequential Monte Carlo from the prior, whose spread is 0.07.
+    assert abs(found.score + 2125.16) < 3 * found.score_error
 
 
 def test_a_run_resumes_from_its_pickle():
