@@ -37,6 +37,7 @@ from skwbic.models.glm.model import GeneralisedLinear
 from skwbic.numerics.arrays import Array
 from skwbic.numerics.checks import positive
 from skwbic.numerics.predictive import Predictive
+from skwbic.numerics.threads import one_blas_thread
 
 
 class AdditiveEstimator(GeneralisedLinearEstimator):
@@ -184,7 +185,8 @@ class AdditiveEstimator(GeneralisedLinearEstimator):
 
     def _fit_family(self, name: str, table: Table, y: Array) -> Self:
         self._family_ = FAMILIES[name]
-        return super()._fit_family(name, table, y)
+        with one_blas_thread():
+            return super()._fit_family(name, table, y)
 
     def _expected(self, X: Any, **row_data: ArrayLike | None) -> Array:
         X = self._read_new(X)

@@ -27,7 +27,7 @@ MAX_FACTORS = 8
 """In one product such as a * b * c, whose terms double with each."""
 MAX_CELLS = 100_000_000
 MAX_KNOTS = 200
-SIDE_RANK = 6
+SIDE_RANK = 5
 """The shapes of each column that `s(a, b)` multiplies."""
 TOKENS = re.compile(r"""`[^`]*`|"[^"]*"|'[^']*'|\*\*|.""", re.DOTALL)
 

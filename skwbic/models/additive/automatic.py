@@ -10,6 +10,7 @@ from skwbic.models.additive.design import FEW_LEVELS
 from skwbic.models.additive.fitting import Fit, fit_problem
 from skwbic.models.additive.problem import Problem, Rows, weigh
 from skwbic.models.additive.terms import (
+    FEWEST_KNOTS,
     Contrasts,
     Curve,
     Gap,
@@ -35,10 +36,11 @@ BUDGET = 800
 """The coefficients among which a wide table's lines and curves are shared out."""
 KNOT_BUDGET = 160
 """The knots that the columns share, if that leaves each more than the fewest."""
-FEWEST_KNOTS = 10
+VALUES_PER_KNOT = 10
+"""A column with this many gets up to twice a formula's knots, since nobody will raise its `k`."""
 SIDE_RANK = 5
 """The shapes of each column that an interaction multiplies."""
-WIDEST_PAIR = 64
+WIDEST_PAIR = 90
 MAX_SCREENED = 40
 """Pairs are sought among this many columns, those whose own effects are largest."""
 N_SHORTLISTED = 8
@@ -80,7 +82,10 @@ def automatic_fit(
         if len(spread.distinct) > 1:
             shares[line := Line(spread)] = LINE_SHARE
             if len(spread.distinct) > 2 and rank > 0:
-                n_knots = min(spread.n_knots, max(KNOT_BUDGET // n_numbers, FEWEST_KNOTS))
+                wanted = np.clip(
+                    len(spread.distinct) // VALUES_PER_KNOT, *spread.n_knots * np.r_[1, 2]
+                )
+                n_knots = min(int(wanted), max(KNOT_BUDGET // n_numbers, FEWEST_KNOTS))
                 shares[curve := Curve(spread, n_knots, rank=rank)] = 1.0
                 sides.append(Shapes(name, curve, SIDE_RANK))
             else:
@@ -89,7 +94,7 @@ def automatic_fit(
     median = scale * np.sqrt(rows.family.unit / max(n_columns, 1))
     laws: dict[Term, Law] = {t: LogLogistic(median * share, POWER) for t, share in shares.items()}
     lines = [term for term in shares if isinstance(term, Line)]
-    if len(lines) > 1:
+    if 1 < len(lines) <= BUDGET / k:
         laws[Lines(lines)] = LogLogistic(median * np.sqrt(n_columns) * RIDGE_SHARE)
     fit = fit_problem(Problem(rows, laws))
 

@@ -88,7 +88,12 @@ class Corrected(Run):
     def __init__(self, bridge: BridgeRun, target: Integrated, rng: np.random.Generator) -> None:
         self.bridge, self.target, self.rng = bridge, target, rng
         self.first_steps, self.max_steps = bridge.first_steps, bridge.max_steps
-        self._log_weights = np.empty((N_COPIES, 0, len(bridge.chains.walkers.coords)))
+        # The levels of the largest grouping factor are integrated, so alone they need no copies.
+        design = target.problem.design
+        self.n_copies = (
+            N_COPIES if target.problem.n_penalised > design.n_blocked * design.n_predictors else 1
+        )
+        self._log_weights = np.empty((self.n_copies, 0, len(bridge.chains.walkers.coords)))
 
     @property
     def _is_hopeless(self) -> bool:
@@ -100,9 +105,13 @@ class Corrected(Run):
         chains = self.bridge.chains
         if not self._is_hopeless:
             was_settled, coords = chains.is_settled, chains.advance(n_steps).coords
-            found = complete_draws(self.target, np.concatenate(coords), 1.0, N_COPIES, self.rng)[1]
+            found = complete_draws(
+                self.target, np.concatenate(coords), 1.0, self.n_copies, self.rng
+            )[1]
             earlier = self._log_weights[:, : None if was_settled else 0]
-            self._log_weights = np.hstack([earlier, found.reshape(N_COPIES, *coords.shape[:2])])
+            self._log_weights = np.hstack(
+                [earlier, found.reshape(self.n_copies, *coords.shape[:2])]
+            )
 
     def estimate(self, quantity: Quantity) -> Measurement:
         rough = self.bridge.estimate(quantity)

@@ -22,6 +22,8 @@ REACH = 2.0
 """The distance, in ranges of the column, over which a curve forgets its value."""
 RAW_SHARE = 0.15
 """Distance is this share of the column's own scale, and the rest its rank."""
+SIDE_LINE = 0.2
+"""The size of the column itself beside its shapes, in an interaction. It makes products exact."""
 
 
 class Term(ABC):
@@ -164,13 +166,11 @@ class Curve(Term):
         return values
 
     def leading(self, X: Array, rank: int) -> Array:
-        """Return the smoothest part of the basis, held level beyond the data."""
-        x = X[:, self.columns[0]]
-        spline = self._spline
-        spline = BSpline.construct_fast(
-            spline.t, np.ascontiguousarray(spline.c[:, :rank]), spline.k
-        )
-        return spline(self._line.standardised(x).clip(*self._ends)) * ~np.isnan(x)[:, None]
+        """Return the column and the smoothest part of the basis, held level beyond the data."""
+        x, (knots, coefficients, degree) = X[:, self.columns[0]], self._spline.tck
+        spline = BSpline.construct_fast(knots, np.array(coefficients[:, :rank]), degree)
+        within = self._line.standardised(x).clip(*self._ends)
+        return np.column_stack([SIDE_LINE * within, spline(within)]) * ~np.isnan(x)[:, None]
 
 
 class Gap(Term):
@@ -253,14 +253,14 @@ def _find(ordered: Array, values: Array) -> Array:
 
 
 class Shapes(Term):
-    """The `rank` smoothest shapes of a curve, as one side of an interaction."""
+    """A column and the `rank` smoothest shapes of its curve, as one side of an interaction."""
 
     def __init__(self, name: str, curve: Curve, rank: int) -> None:
         self.name, self.columns, self._curve = name, curve.columns, curve
-        self.width = min(rank, curve.width)
+        self.width = 1 + min(rank, curve.width)
 
     def values(self, X: Array) -> Array:
-        return self._curve.leading(X, self.width)
+        return self._curve.leading(X, self.width - 1)
 
 
 class Contrasts(Term):
