@@ -278,10 +278,9 @@ class SubsetSelector(SelectorMixin, BaseSelector):
         self.best_index_, self.best_params_ = 0, {"subset": survey.held(best)}
         self.best_score_ = float(survey.scores.values[best])
         self.best_estimator_ = self._mixtures_[False].committee.members[0][-1]
-        hand_over(
-            self.best_estimator_,
-            FrameReader(self._schema_, effects, held[best], self.get_support()),
-        )
+        if not self._has_formula_:
+            reader = FrameReader(self._schema_, effects, held[best], self.get_support())
+            hand_over(self.best_estimator_, reader)
 
     @property
     def results_(self) -> dict[str, Any]:
