@@ -43,6 +43,7 @@ DRAWS_PER_TOUCH = 50
 MAX_STEEPNESS = 1e5
 PROBES = 256
 DRAWS_PER_CONTROL = 8
+DRAWS_PER_LINEAR_CONTROL = 400
 STRAGGLING = 50.0
 """The nats, besides one a dimension, by which no draw's density trails another's."""
 WALL = 1.5
@@ -150,7 +151,11 @@ class AdaptiveChains:
     def controls(self, draws: Array) -> Array:
         """Return functions of `draws` whose mean is zero."""
         white, gradient = self.smooth_gradients(self.density.at(draws))
-        return stein_controls(white, gradient, len(draws) // DRAWS_PER_CONTROL)
+        limit = len(draws) // DRAWS_PER_CONTROL
+        # Linear ones would bias a variance about the sample's mean, by n_dim / draws in all.
+        if len(draws) < DRAWS_PER_LINEAR_CONTROL * white.shape[1]:
+            limit = min(limit, white.shape[1])
+        return stein_controls(white, gradient, limit)
 
     def frozen(self) -> "AdaptiveChains":
         """Return a copy that later steps do not change."""
