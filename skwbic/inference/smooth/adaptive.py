@@ -19,7 +19,13 @@ from skwbic.inference.ensemble import (
 )
 from skwbic.inference.estimates import stein_controls, stein_residuals
 from skwbic.inference.model import Gaussian
-from skwbic.inference.smooth.moves import HamiltonianMove, IndependenceMove, InTurn, ModeJump
+from skwbic.inference.smooth.moves import (
+    MAX_KICK,
+    HamiltonianMove,
+    IndependenceMove,
+    InTurn,
+    ModeJump,
+)
 from skwbic.inference.student import StudentT
 from skwbic.numerics.arrays import Array
 
@@ -33,9 +39,9 @@ TRAJECTORY = 1.6
 """A quarter of a period, after which a normal target has forgotten the start."""
 MAX_LEAPS = 32
 MAX_STAGES = 12
-GROWTH = 1.25
-"""A stage of burn-in that widens the fit by more is repeated: at a wall the mode is too thin."""
-MAX_REPEATS = 100
+MAX_DOUBLINGS = 100
+PLAIN = 4.0
+"""The deviations over which a fall of under 2 nats, not a normal's 8, marks a plain."""
 SHEER = 20.0
 """The whitened gradient of a wall so thin that walkers are hardly ever seen to touch it."""
 DRAWS_PER_TOUCH = 50
@@ -55,6 +61,29 @@ MAX_HELD = 2**22
 """The coordinates of a chain that are held at once."""
 PATIENCE = 32
 """The longest run of independent proposals. If more are needed, walkers stick in some tail."""
+
+
+def _over_plains(density: Tempered, laplace: Gaussian) -> Gaussian | None:
+    """Widen the axes along which the density hardly falls on one side, if there are any.
+
+    A mode at the foot of a wall has the wall's curvature, which says nothing of the plain.
+    """
+    steps = np.vstack([laplace.scale.T, -laplace.scale.T])
+    least = density(laplace.mean[None])[0, LOG_DENSITY] - 2
+    reach, going = np.zeros(len(steps)), np.arange(len(steps))
+    for distance in PLAIN * 2.0 ** np.arange(MAX_DOUBLINGS):
+        going = going[density(laplace.mean + distance * steps[going])[:, LOG_DENSITY] > least]
+        if not going.size:
+            break
+        reach[going] = distance
+    # Half a normal that falls 2 nats between this reach and its double has about these moments.
+    ahead, behind = reach.reshape(2, -1)
+    mean = laplace.mean + laplace.scale @ (0.55 * (ahead - behind))
+    return (
+        Gaussian(mean, laplace.scale * np.maximum(0.4 * (ahead + behind), 1))
+        if reach.any()
+        else None
+    )
 
 
 class AdaptiveChains:
@@ -89,7 +118,13 @@ class AdaptiveChains:
         is_uneven = len(modes) > 1 or (self.has_wall and len(departures) > 1)
         self.is_hard = least_steps > 0 or is_uneven or efficiency < GOOD_EFFICIENCY
         self.n_steps, self.least_steps, self._lead_in = 0, least_steps, 0
+        self._start = self.laplace
         if self.is_hard:
+            if not self._jump and (wider := _over_plains(density, laplace)):
+                self._start = self.proposal = StudentT(wider)
+                pilot = density.at(self.proposal.draw(TRIES * n_walkers, rng))
+                keys = self.proposal.log_ratio(pilot) + rng.gumbel(size=len(keys))
+                self.has_wall = True
             self.walkers = pilot.take(np.sort(np.argsort(keys)[-n_walkers:]))
             if self._jump:
                 self.walkers = next(islice(walk(density, self.walkers, self._jump, rng), 20, None))
@@ -104,11 +139,8 @@ class AdaptiveChains:
 
     def _burn_in(self) -> None:
         for _ in range(MAX_STAGES):
-            for _ in range(MAX_REPEATS):
-                self._recall_stragglers()
-                before, chain = self.proposal.fit.scale, self.advance(2)
-                if np.linalg.norm(np.linalg.solve(before, self.proposal.fit.scale), 2) < GROWTH:
-                    break
+            self._recall_stragglers()
+            chain = self.advance(2)
             # The mean of u . grad log p + n_dim is 0 once the walkers have spread as they should.
             white, gradient = self.whitened(chain, self.proposal)
             balance = (white * gradient + 1).sum(axis=-1).mean(axis=0)
@@ -124,8 +156,8 @@ class AdaptiveChains:
 
     @property
     def displacement(self) -> float:
-        """How far the walkers' mean lies from the mode, in the approximation's deviations."""
-        return float(np.linalg.norm(self.laplace.whiten(self.proposal.fit.mean)))
+        """How far the walkers' mean lies from the first fit's, in its deviations."""
+        return float(np.linalg.norm(self._start.whiten(self.proposal.fit.mean)))
 
     @property
     def is_settled(self) -> bool:
@@ -234,6 +266,9 @@ class AdaptiveChains:
         fit, n_dim = self.proposal.fit, self.proposal.n_dim
         white, gradient = (part.reshape(-1, n_dim) for part in self.whitened(chain, self.proposal))
         centre = stein_residuals(white, gradient).mean(axis=0)
+        # One touch of a sheer wall would collapse the fit.
+        sizes = np.linalg.norm(gradient, axis=1, keepdims=True)
+        gradient = gradient / np.maximum(sizes / (MAX_KICK * max(np.median(sizes), n_dim**0.5)), 1)
         white = white - white.mean(axis=0)
         prior = (10 + n_dim) * np.eye(n_dim)
         root = np.linalg.cholesky(white.T @ white + prior)
