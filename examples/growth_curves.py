@@ -48,13 +48,11 @@ search = WBICSelector(
     rivals, criterion="log_marginal_likelihood", extra_criteria=["bic"], random_state=0
 ).fit(X, y)
 print(search.summary())
-print({name: round(value, 3) for name, value in search.best_estimator_.params_.items()})
 
 figure, (left, right) = plt.subplots(1, 2, figsize=(11, 5), layout="constrained")
 CriterionDisplay.from_estimator(search, ax=left)
 years = np.linspace(1790, 2050, 100)
-for name, model in rivals[1:]:
-    model.set_params(random_state=0).fit(X, y)
+for name, model in zip(search.results_["name"][1:], search.estimators_[1:], strict=True):
     right.plot(years, np.exp(model.predict(years[:, None])), label=name)
     band = np.exp(model.predict_interval(years[:, None], kind="mean"))
     right.fill_between(years, *band.T, alpha=0.2)

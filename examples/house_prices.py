@@ -20,7 +20,7 @@ X, X_new, y, y_new = train_test_split(sales[columns], sales["Sale_Price"], rando
 
 model = BayesAdditiveRegressor(family="gamma").fit(X, y)
 low, high = model.predict_interval(X_new).T
-print(model.formula_)
+print(model.summary(), end="\n\n")
 print(f"Held out: R² is {model.score(X_new, y_new):.2f},", end=" ")
 print(f"and 95% intervals hold {y_new.between(low, high).mean():.0%} of the prices.")
 

@@ -28,8 +28,6 @@ candidates = [
 ]
 search = WBICSelector(candidates, extra_criteria=["bic"], random_state=0).fit(X, y)
 print(search.summary())
-year, chances = search.best_estimator_.changes_[0], search.best_estimator_.change_probabilities_
-print(f"\nThe drop came in {year}, with probability {chances.max():.2f}.")
 
 fitted = dict(zip(search.results_["name"], search.estimators_, strict=True))
 following = pd.DataFrame({"year": np.arange(1971, 1991)})

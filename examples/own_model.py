@@ -47,12 +47,10 @@ X = (patients[["sex"]] == 2).to_numpy()
 y = np.column_stack([patients["time"], patients["status"] == 2])
 
 grid = {"ages": [False, True], "groups_differ": [False, True]}
-search = WBICSelector(
-    WeibullLifetimes(), grid, extra_criteria=["log_marginal_likelihood", "bic"], random_state=0
-).fit(X, y)
+search = WBICSelector(WeibullLifetimes(), grid, criterion="log_marginal_likelihood", random_state=0)
+search.fit(X, y)
 print(search.summary())
 
 draws = search.best_estimator_.sample_posterior(2000)
 low, high = np.exp(np.quantile(draws["effect"], [0.025, 0.975]))
 print(f"\nWomen survive {low:.2f} to {high:.2f} times as long as men (95% interval).")
-print("Best fit:", search.best_estimator_.max_likelihood_params_)
