@@ -14,7 +14,7 @@ import pytest
 import skwbic
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+README, PAGES = ROOT / "README.md", sorted(ROOT.glob("docs/*.md"))
 
 
 def code_of(page):
@@ -42,6 +42,27 @@ def test_page_runs(page, tmp_path):
     script = tmp_path / "page.py"
     script.write_text(code_of(page), encoding="utf-8")
     runpy.run_path(str(script), run_name="__main__")
+
+
+def test_readme_prints_what_its_comments_claim():
+    code, printed = code_of(README), []
+    exec(code, {"print": lambda *values: printed.append(" ".join(map(str, values)))})
+
+    claims = re.findall(r"^print\(.*\)  # (.*)", code, re.M)
+    flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+    assert claims
+    for claim, output in zip(claims, printed, strict=True):
+        assert doctest.OutputChecker().check_output(claim, output, flags), output
+
+
+def test_every_page_and_public_name_is_listed():
+    index, api = ((ROOT / "docs" / name).read_text("utf-8") for name in ["index.md", "api.rst"])
+    linked = re.findall(r"\(docs/([\w-]+)\.md", README.read_text("utf-8"))
+    listed = re.findall(r"^(?:.*<)?([\w-]+)>?$", index, re.M)
+    pages = {page.stem for page in PAGES} - {"index"}
+
+    assert pages == set(linked) == set(listed) - {"api"}
+    assert set(re.findall(r":`(?:skwbic\.)?(\w+)`", api)) == set(skwbic.__all__)
 
 
 def test_docstring_examples_print_what_they_show():
