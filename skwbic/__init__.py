@@ -21,7 +21,7 @@ from skwbic.selection.subsets.selector import SubsetSelector
 from skwbic.selection.switch.selector import SwitchSelector
 from skwbic.selection.wbic import WBICSelector
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "BayesAdditiveClassifier",
