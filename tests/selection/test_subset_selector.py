@@ -111,7 +111,7 @@ def test_wide_noise_gets_the_empty_subset():
 
     assert selector.best_params_ == {"subset": ()}
     assert selector.inclusion_probabilities_.sum() < 6
-    assert "1.10 nats for each effect beyond 8" in " ".join(selector.summary().split())
+    assert "1.39 nats for each effect beyond 8" in " ".join(selector.summary().split())
 
 
 def test_a_search_sees_what_rounding_hides_from_its_guide():

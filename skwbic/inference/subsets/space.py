@@ -37,17 +37,16 @@ class SubsetSpace:
     def limit(self, n_terms: Array, n_distinct: int, n: float) -> None:
         """Keep a search from subsets that fit by their size alone. An effect has `n_terms`.
 
-        A subset has at most `max_terms`, fewer than the distinct rows, which leaves easy `room` for
-        half as many. Among p effects and n < p rows, every size beyond some n / ln p holds enough
-        subsets that fit noise to have the evidence of the empty one, and together they would
-        outweigh it. So each effect beyond `toll_free` pays a `toll` of ln(p / n).
+        A subset has at most `max_terms`, fewer than the distinct rows; if that binds, there is easy
+        `room` for half as many. Where p effects could fit all n rows, every size beyond some
+        n / ln p holds enough subsets that fit noise to have the evidence of the empty one, and
+        together they would outweigh it. So each effect beyond `toll_free` pays a `toll`.
         """
         self._n_terms = n_terms.astype(np.float32)
-        most = max(n_distinct - 1, int(n_terms @ self.forced) + 1)
-        self.max_terms = most if most < n_terms.sum() else np.inf
-        self.room = int(most / 2 / n_terms.mean())
-        if (n_free := np.sum(~self.forced)) > max(n, 1) and not self.uniform:
-            self.toll, self.toll_free = np.log(n_free / n), int(n / np.log(n_free))
+        if (most := max(n_distinct - 1, int(n_terms @ self.forced) + 1)) < n_terms.sum():
+            self.max_terms, self.room = most, int(most / 2 / n_terms.mean())
+        if (n_free := np.sum(~self.forced)) >= max(n - 1, 2) and not self.uniform:
+            self.toll, self.toll_free = np.log1p(n_free / n), int(n / np.log(n_free))
 
     def _has_parents(self, subsets: Array) -> Array:
         has_parents = np.ones(subsets.shape, dtype=bool)

@@ -59,7 +59,7 @@ def _notes(survey: Survey) -> list[str]:
         )
     if survey.space.toll:
         notes.append(
-            f"With more effects than rows, the prior took {survey.space.toll:.2f} nats for each "
+            f"With so many effects, the prior took {survey.space.toll:.2f} nats for each "
             f"effect beyond {survey.space.toll_free}."
         )
     if reasons := Counter(survey.scores.notes[values == -np.inf]):
