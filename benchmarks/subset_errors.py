@@ -60,10 +60,14 @@ def problems():
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=5)
-    seeds = range(parser.parse_args().seeds)
+    parser.add_argument("--only", default="", help="a part of the problems' names")
+    arguments = parser.parse_args()
+    seeds = range(arguments.seeds)
     print("| Problem | Subsets | Within 2 errors | Largest miss | Largest error |")
     print("|---|---|---|---|---|")
     for name, params, X, y in problems():
+        if arguments.only not in name:
+            continue
         listed = SubsetSelector(**params, max_subsets=2**20, random_state=99).fit(X, y)
         found = [
             SubsetSelector(**params, max_subsets=1, random_state=seed).fit(X, y).effects_

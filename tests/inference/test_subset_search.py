@@ -5,7 +5,7 @@ import pytest
 from scipy.special import expit, softmax
 
 from skwbic.inference.subsets.moves import Landscape, Moves
-from skwbic.inference.subsets.search import QUICK, correct, remembering, search, shorten
+from skwbic.inference.subsets.search import QUICK, correct, mend, remembering, search, shorten
 from skwbic.inference.subsets.space import SubsetSpace
 
 
@@ -98,6 +98,19 @@ def test_a_search_of_biased_scores_is_corrected_by_the_true_ones():
     assert np.all(np.abs(visits.probabilities - expit(log_odds)) < 4 * visits.errors)
     assert not correct(short, chances, short.subsets @ -log_odds)[1]
     assert not correct(short, chances, np.full(len(chances), -np.inf))[1]
+
+
+def test_a_poor_guide_is_mended_effect_by_effect():
+    log_odds, bias = np.linspace(-1, 1, 30), np.resize([0.5, -0.5], 30)
+
+    def guide(subsets):
+        return subsets @ (log_odds + bias)
+
+    short, chances = shorten(run(main_effects(30), guide)[0], 512)
+    visits, is_good = correct(short, chances, short.subsets @ log_odds)
+
+    assert not is_good
+    np.testing.assert_allclose(mend(guide, short, visits)(np.eye(30)), log_odds, atol=0.03)
 
 
 def test_a_costly_score_is_asked_about_each_subset_once():

@@ -31,6 +31,8 @@ LEADERS = 100
 """The best subsets, whose weights get their exact ratios."""
 MAX_INFLATION = 2.0
 """The factor by which correcting a guide may raise a variance."""
+RIDGE = 0.003
+"""An effect that is in doubt in less than this share of the weight is hardly mended."""
 
 
 class Effort(NamedTuple):
@@ -228,3 +230,14 @@ def correct(visits: Visits, chances: Array, log_posterior: Array) -> tuple[Visit
         visits.subsets, log_posterior, log_weights, visits.is_leader, probabilities, errors
     )
     return found, inflation <= MAX_INFLATION
+
+
+def mend(score: Score, rough: Visits, true: Visits) -> Score:
+    """Return `score` plus a term for each effect, fitted to what it missed of the `true` ones."""
+    is_defined = true.log_posterior > -np.inf
+    roots = np.sqrt(np.exp(rough.log_weights) + np.exp(true.log_weights))[is_defined, None]
+    table = np.column_stack([rough.subsets, true.log_posterior - rough.log_posterior])[is_defined]
+    table = roots * (table - np.average(table, axis=0, weights=np.square(roots[:, 0])))
+    matrix = table.T @ table + RIDGE * np.eye(table.shape[1])
+    terms = np.linalg.solve(matrix[:-1, :-1], matrix[:-1, -1])
+    return lambda subsets: score(subsets) + subsets @ terms

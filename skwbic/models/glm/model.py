@@ -115,6 +115,13 @@ class GeneralisedLinear(SampledModel):
         """A few points that stand for the posterior, if it is nearly normal."""
         return normal_points(self.posterior, self.laplace(1.0), self.n_distinct)
 
+    def fit_of(self, held: Array) -> Fit:
+        """Return the fit of the columns that are `held`, under a prior of their own."""
+        data = self._data._replace(X=self.X[:, held] if held.any() else 0 * self.X[:, :1])
+        given = self.family, data.X, *self._build.args[2:]
+        build = partial(FixedEffects, *given, degree=1, intercept=self.basis.intercept)
+        return focus(data, build(), build)
+
     def subsets(self, criterion: str) -> LaplaceSubsets | None:
         """Return a scorer of the subsets of the columns, under the default prior."""
         is_served = isinstance(self.prior, priors.UnitNormal) and self.rank > self.basis.intercept

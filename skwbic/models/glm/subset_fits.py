@@ -10,10 +10,13 @@ from skwbic.inference.model import Gaussian
 from skwbic.inference.smooth.newton import DIFFERENCE, inverse_root
 from skwbic.inference.student import StudentT
 from skwbic.models.glm.likelihood import LinearLikelihood
+from skwbic.models.glm.posterior import Posterior
 from skwbic.numerics.arrays import Array
 from skwbic.numerics.rows import blocks
 
 MAX_ITERATIONS = 60
+MAX_SHIFT = 0.6
+"""The standard deviations, along each axis, by which draws may be moved off the mode."""
 DRAWS_DF = 5.0
 """The degrees of freedom of the importance draws, whose tails must cover a skewed posterior."""
 
@@ -51,6 +54,13 @@ class Batch:
     """Takes one predictor's coordinates to the coefficients of those columns."""
     precisions: Array
     log_peaks: Array
+
+    @classmethod
+    def of(cls, posterior: Posterior) -> "Batch":
+        """Return a batch of one."""
+        width, origin = len(posterior.likelihood.design), np.zeros((1, posterior.n_dim))
+        own = np.arange(width)[None], np.eye(width)[None], posterior.precisions[None]
+        return cls(posterior.likelihood, 1.0, *own, posterior.log_prior(origin))
 
     def take(self, positions: Array) -> "Batch":
         """Return some of the subsets."""
@@ -138,6 +148,15 @@ class Batch:
         is_peak = gain <= least_gains
         step[~is_peak], gain[~is_peak] = 0.0, 0.0
         return Gaussian(point + step, scale), value + gain, is_peak
+
+    def centre(self, fits: Gaussian, n_pairs: int, rng: np.random.Generator) -> Gaussian:
+        """Move `fits` from the modes towards the means, by the mean gradient over their draws."""
+        white = rng.standard_normal((len(fits.mean), n_pairs, fits.mean.shape[1]))
+        offsets = white @ fits.scale.swapaxes(1, 2)
+        values, slopes = self.density(fits.mean[:, None] + np.hstack([offsets, -offsets]))
+        pull = np.where(values[..., None] > -np.inf, slopes, 0.0).mean(axis=1, keepdims=True)
+        pull = np.clip(pull @ fits.scale, -MAX_SHIFT, MAX_SHIFT)
+        return fits._replace(mean=fits.mean + (pull @ fits.scale.swapaxes(1, 2))[:, 0])
 
     def integrate(self, fits: Gaussian, n_pairs: int, rng: np.random.Generator) -> Array:
         """Return the log integrals by mirrored pairs of draws, and the relative spread of a pair.

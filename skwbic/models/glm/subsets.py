@@ -14,6 +14,7 @@ from skwbic.inference.subsets.scorer import Guide, Score, Scores, SubsetScorer
 from skwbic.models.glm.prior import inflation, remoteness
 from skwbic.models.glm.subset_fits import Batch, products
 from skwbic.numerics.arrays import Array
+from skwbic.numerics.rows import share_out
 
 if TYPE_CHECKING:
     from skwbic.models.glm.model import GeneralisedLinear
@@ -27,8 +28,10 @@ PAIRS = (8, 128)
 """The pairs of importance draws for a subset that matters, and for one whose error shows."""
 SHOWS = 0.001
 """An error shows if its product with the subset's weight exceeds this."""
-MAX_SPREAD, MAX_SAMPLED_DISCOUNT = 0.35, 30.0
-"""Beyond this relative spread of a pair, or with a row so far, draws may miss a long tail."""
+MAX_SPREAD, FAR, MAX_FAR_SPREAD = 0.35, 30.0, 0.1
+"""The relative spread of a pair beyond which draws may miss a tail; less if a row is so far."""
+PROBES = 8
+"""The subsets, drawn by weight, whose own priors are compared with that of a batch."""
 MAX_EXPANSIONS = 4
 """How often a quadratic guide is moved to the best subset that it gives."""
 
@@ -55,14 +58,16 @@ class LaplaceSubsets(SubsetScorer):
         # About what a parameter costs; AIC stands in for the other predictive criteria.
         self._charge = log_n(model.n) / 2 if criterion in ("bic", "wbic") else 1.0
         self._unit = model.fixed.precisions[model.rank - 1] * inflation(model.rank)
-        self._first = first = int(model.basis.intercept)
+        self._first = int(model.basis.intercept)
         # A last column of zeros pads the smaller subsets of a batch.
         self._design = np.pad(model.basis(model.X).T, [(0, 1), (0, 0)])
         self._whole = model.posterior.likelihood.on(self._design)
+
+    def _set_prior(self, saturation: Array | None) -> None:
+        """Let a batch take every subset's far rows from this `saturation`."""
+        model, first, self._saturation = self.model, self._first, saturation
         distances = np.ones(self._design.shape)
-        distances[first:-1] = [
-            remoteness(column, model.counts, model.fixed.saturation) for column in model.X.T
-        ]
+        distances[first:-1] = [remoteness(column, model.counts, saturation) for column in model.X.T]
         is_far = distances.max(axis=0) > 1
         self._far, self._distances = self._design[:, is_far], distances[:, is_far]
         self._far_counts = model.counts[is_far]
@@ -146,23 +151,44 @@ class LaplaceSubsets(SubsetScorer):
             fitted.append(Fitted(some, batch, fits))
         return scores, doubts, fitted
 
-    def _mode(self, held: Array) -> Array:
-        """Return the mode of one subset, as a point of the whole design's likelihood."""
+    def _focus(self, held: Array) -> Array:
+        """Take far rows as one subset does; return its mode, in the whole design's terms."""
+        self._set_prior(self.model.fit_of(held).fixed.saturation)
         origin = self.model.family.spread_out(np.zeros(len(self._design)))
         ((_, batch, fits),) = self._laplace(held[None], origin)[2]
         return batch.maps(np.arange(len(self._design)))[0] @ fits.mean[0]
 
     def score(self, held: Array, log_prior: Array, rng: np.random.Generator) -> Scores:
-        scores, doubts, fitted = self._laplace(held, self._mode(held.mean(axis=0) >= 0.5))
+        point = self._focus(held.mean(axis=0) >= 0.5)
+        scores, doubts, fitted = self._laplace(held, point)
+        if self.family.no_criteria or not (self._is_evidence or self.criterion == "wbic"):
+            scores.statuses[:] = "short"
+            return scores
+        # A prior that takes a second look at the data differs from subset to subset.
+        probes = np.flatnonzero(share_out(softmax(scores.values + log_prior), PROBES))
+        looks = (self.model.fit_of(held[i]).fixed.saturation for i in probes)
+        look = next((each for each in looks if each is not None), None)
+        if (look is None) != (self._saturation is None):
+            self._set_prior(look)
+            scores, doubts, fitted = self._laplace(held, point)
         log_posterior = scores.values + log_prior
         is_open = log_posterior + doubts >= log_posterior.max() - MATTERS
-        if self.family.no_criteria or not (self._is_evidence or self.criterion == "wbic"):
-            is_open[:] = True
-        elif self._is_evidence:
-            wanted = is_open & (doubts < np.log(MAX_SAMPLED_DISCOUNT))
-            is_open &= ~self._sample(scores, fitted, wanted, log_prior, rng)
+        if self._is_evidence:
+            wanted = is_open & (doubts < np.inf)
+            fitted = (
+                fitted if look is None else [self._alone(held, i) for i in np.flatnonzero(wanted)]
+            )
+            spreads = self._sample(scores, fitted, wanted, log_prior, rng)
+            is_open &= ~wanted | (
+                spreads > np.where(doubts > np.log(FAR), MAX_FAR_SPREAD, MAX_SPREAD)
+            )
         scores.statuses[is_open] = "short"
         return scores
+
+    def _alone(self, held: Array, position: np.intp) -> Fitted:
+        _, posterior, mode = self.model.fit_of(held[position])
+        fits = Gaussian((mode.point + mode.step)[None], mode.scale[None])
+        return Fitted(np.array([position]), Batch.of(posterior), fits)
 
     def _sample(
         self,
@@ -172,26 +198,26 @@ class LaplaceSubsets(SubsetScorer):
         log_prior: Array,
         rng: np.random.Generator,
     ) -> Array:
-        """Correct the `wanted` marginal likelihoods, and return which of them can be trusted."""
+        """Correct the `wanted` marginal likelihoods, and return the spreads of their draws."""
         spreads, is_rough = np.zeros(len(wanted)), wanted
         for n_pairs in PAIRS:
-            for positions, batch, fits in fitted:
+            for positions, whole, fits in fitted:
                 if (chosen := is_rough[positions]).any():
-                    some, own = positions[chosen], Gaussian(fits.mean[chosen], fits.scale[chosen])
-                    scores.values[some], spreads[some] = batch.take(chosen).integrate(
-                        own, n_pairs, rng
-                    )
+                    some, batch = positions[chosen], whole.take(chosen)
+                    own = Gaussian(fits.mean[chosen], fits.scale[chosen])
+                    own = batch.centre(own, max(n_pairs // 4, PAIRS[0]), rng)
+                    scores.values[some], spreads[some] = batch.integrate(own, n_pairs, rng)
                     scores.errors[some] = spreads[some] / np.sqrt(n_pairs)
             weights = softmax(scores.values + log_prior)
             is_rough = (weights * scores.errors > SHOWS) | (spreads > MAX_SPREAD)
         scores.statuses[wanted] = "converged"
         # A few draws that look good may have missed a tail that those of like subsets have met.
-        return wanted & (np.maximum(spreads, np.sqrt(weights @ np.square(spreads))) <= MAX_SPREAD)
+        return np.maximum(spreads, np.sqrt(weights @ np.square(spreads)))
 
     def guides(self, climb: Callable[[Score], Array]) -> Iterator[Guide]:
         best = np.zeros(self.model.X.shape[1], dtype=bool)
         for _ in range(MAX_EXPANSIONS):
-            point = self._mode(best)
+            point = self._focus(best)
             quadratic = self._quadratic(point)
             if np.array_equal(best, best := climb(quadratic)):
                 break

@@ -1,7 +1,8 @@
 """Weighs subsets, by listing them all or by a sampled search."""
 
+from collections.abc import Iterator
 from functools import cached_property
-from itertools import chain, compress
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +12,12 @@ from skwbic.exceptions import UndefinedCriterionError
 from skwbic.inference.criteria.table import PENALISED
 from skwbic.inference.measurement import SURE, Measurement
 from skwbic.inference.subsets.moves import Landscape
-from skwbic.inference.subsets.scorer import Guide, Score, Scores
+from skwbic.inference.subsets.scorer import Score, Scores
 from skwbic.inference.subsets.search import (
     Effort,
     Visits,
     correct,
+    mend,
     remembering,
     search,
     shorten,
@@ -41,6 +43,15 @@ class _Work(NamedTuple):
     scoring: Scoring
     workers: Workers
     rng: np.random.Generator
+
+
+class _Attempt(NamedTuple):
+    """A search by one guide, before and after its correction."""
+
+    rough: Visits
+    found: Measurement
+    visits: Visits
+    is_good: bool
 
 
 class Survey:
@@ -124,23 +135,30 @@ class Survey:
         def climb(score: Score) -> Array:
             return Landscape(space, by_effects(score), likeness).climb(space.forced)[0][of_term]
 
-        guides = (Guide(by_effects(score), is_quick) for score, is_quick in scorer.guides(climb))
-        own = Guide(lambda subsets: self._score(quiet, subsets).values, is_quick=False)
-        for score, is_quick in chain(guides, [own]):
+        def attempt(score: Score, is_quick: bool) -> _Attempt:
             effort = Effort.of(len(space.forced), max_tried, is_quick=is_quick)
             score = score if is_quick else remembering(score)
             landscape = Landscape(space, score, likeness, workers.deadline)
-            visits, found = search(landscape, effort, work.rng, "Search" * bool(workers.verbose))
-            visits, chances = shorten(visits, scorer.shortlist)
+            rough, found = search(landscape, effort, work.rng, "Search" * bool(workers.verbose))
+            rough, chances = shorten(rough, scorer.shortlist)
             # A subset of the shortlist matters as much as all those that it stands for.
-            log_prior = space.log_prior(visits.subsets)
-            stands_for = visits.log_weights - visits.log_posterior
-            stands_for -= stands_for[visits.log_posterior.argmax()]
-            self.scores = self._score(work, visits.subsets, log_prior + stands_for)
-            visits, is_good = correct(visits, chances, self.scores.values + log_prior)
+            log_prior = space.log_prior(rough.subsets)
+            stands_for = rough.log_weights - rough.log_posterior
+            stands_for -= stands_for[rough.log_posterior.argmax()]
+            self.scores = self._score(work, rough.subsets, log_prior + stands_for)
+            self.n_tried += landscape.n_scored
+            return _Attempt(rough, found, *correct(rough, chances, self.scores.values + log_prior))
+
+        def attempts() -> Iterator[_Attempt]:
+            for score, is_quick in scorer.guides(climb):
+                yield (last := attempt(score := by_effects(score), is_quick))
+                if is_quick:
+                    yield attempt(mend(score, last.rough, last.visits), is_quick)
+            yield attempt(lambda subsets: self._score(quiet, subsets).values, False)
+
+        for _, found, visits, is_good in attempts():  # noqa: B007
             if is_good or workers.is_out_of_time:
                 break
-        self.n_tried = landscape.n_scored
         if found.is_pending:
             self.doubts.append(_shortfall(found, self.n_tried))
         if found.status == "unmixed":

@@ -54,6 +54,21 @@ def test_other_criteria_are_near_enough_to_guide(estimator, most, name, slack):
     assert set(scores.statuses) == {"short"}
 
 
+def test_each_subset_keeps_its_own_prior_where_rows_are_saturated():
+    rng = np.random.default_rng(1)
+    X = rng.lognormal(0, [3, 1, 1], (500, 3))
+    y = rng.logistic(size=500) < 30 * X[:, 0] - 3
+    estimator = BayesLogisticClassifier(tol=0.03, random_state=1)
+
+    results = SubsetSelector(estimator, random_state=0).fit(X, y).results_
+
+    for i, params in enumerate(results["params"][:3]):
+        columns = [int(name[1:]) for name in params["subset"]]
+        lone = clone(estimator).fit(X[:, columns], y).criterion(EVIDENCE)
+        error = np.hypot(lone.score_error, results["score_error"][i])
+        assert abs(results["score"][i] - lone.score) < 4 * error < 0.3
+
+
 def test_only_subsets_that_matter_are_sampled():
     X, y = table()
 
