@@ -416,7 +416,28 @@ def test_a_constant_or_a_copy_is_not_chosen(cars):
 
     assert selector.best_params_ == {"subset": ("speed",)}
     assert selector.best_estimator_.wbic_ == pytest.approx(426.611, abs=5e-4)
-    assert "combination of others: km, one" in selector.summary()
+    assert "add no column: one" in " ".join(selector.summary().split())
+
+
+@pytest.mark.parametrize("limit", [None, 1])
+def test_an_effect_that_adds_no_column_gets_no_probability(births, limit):
+    X, y = births[0][["lwt", "ht", "ui"]], data("MASS", "birthwt")["bwt"]
+    selector = SubsetSelector(BayesPolyRegressor(2), max_subsets=limit, random_state=0)
+    plain = pd.DataFrame(SubsetSelector(BayesPolyRegressor(2)).fit(X, y).effects_).set_index("name")
+
+    padded = pd.DataFrame(selector.fit(X.assign(k=3.0, one="a"), y).effects_).set_index("name")
+
+    assert plain.loc["ht:ui", "inclusion_probability"] == 0
+    assert not padded.drop(plain.index).to_numpy().any()
+    misses = np.abs(padded["inclusion_probability"] - plain["inclusion_probability"]).dropna()
+    assert np.all(misses <= 4 * padded["inclusion_error"][misses.index] + 1e-9)
+
+
+def test_a_constant_counts_where_there_is_no_intercept():
+    X, y = table()
+    selector = SubsetSelector(BayesPolyRegressor(fit_intercept=False))
+
+    assert selector.fit(X.assign(one=1), y + 10).inclusion_probabilities_[-1] > 0.99
 
 
 def test_it_is_a_step_of_a_pipeline():

@@ -43,7 +43,7 @@ class Landscape:
     ) -> None:
         self.space, self.score, self.deadline, self.n_scored = space, score, deadline, 0
         self._distance = np.clip(1 - likeness, 0, 1)
-        others = self._distance + 3 * np.eye(len(likeness)) + space.forced
+        others = self._distance + 3 * np.eye(len(likeness)) + ~space.is_free
         n_partners = np.clip(len(others) - 1, 1, PARTNERS)
         self.partners = np.argsort(others, kind="stable")[:, :n_partners]
 
@@ -107,7 +107,8 @@ class Landscape:
             order = leaves_list(linkage(squareform(self._distance, checks=False), "average"))
         room = np.clip(self.space.room, 1, LARGEST_START)
         for block in np.array_split(order, -(-n_effects // room)):
-            found.append(self.climb(first | self.space.lineages[block].any(axis=0), adding=False))
+            start = first | self.space.lineages[block].any(axis=0) & self.space.is_free
+            found.append(self.climb(start, adding=False))
         subsets, heights = map(np.array, zip(*found, strict=True))
         order = np.argsort(-heights, kind="stable")[: np.sum(heights >= heights.max() - RIVAL)]
         return subsets[order[np.sort(np.unique(subsets[order], axis=0, return_index=True)[1])]]
@@ -181,7 +182,7 @@ class Moves:
         wanted = np.array([chances, 1 - chances]) / np.maximum(chances, 1 - chances)
         least = np.array([[min(LEAST_RATE, 2 / len(chances))], [LEAST_RATE]])
         luck = np.sqrt((self._accepted + 1) / (self._tried + 4))
-        self._rates = np.maximum(wanted, least) * luck * ~self.space.forced
+        self._rates = np.maximum(wanted, least) * luck * self.space.is_free
         self._totals = self._rates.sum(axis=0)
         # An effect is drawn in two steps, by its byte of a packed subset and then by its bit.
         by_bit = np.pad(self._totals, [(0, 0), (0, -len(chances) % 8)]).reshape(2, -1, 1, 8)

@@ -154,7 +154,7 @@ class SubsetRun(Run):
         The leaders are the best subsets, the peak above them and its neighbours.
         """
         states, heights = self._records()
-        errors = _errors(states.mean(axis=0), heights.size) * ~self.landscape.space.forced
+        errors = _errors(states.mean(axis=0), heights.size) * self.landscape.space.is_free
         states, heights = states.reshape(heights.size, -1), heights.ravel()
         seen, seen_heights = np.vstack(self._states), np.ravel(self._heights)
         peak = self.landscape.climb(seen[seen_heights.round(DECIMALS).argmax()])[0]

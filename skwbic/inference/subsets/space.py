@@ -32,7 +32,14 @@ class SubsetSpace:
             self._parents[i - self._n_main] = np.resize(found, orders.max())
             self.lineages[i] |= self.lineages[found].any(axis=0)
         self.forced: Array = np.asarray(self.lineages[forced].any(axis=0))
-        self._by_order = np.float32((orders == np.unique(orders)[:, None]) & ~self.forced).T
+        self._by_order = (orders[:, None] == np.unique(orders)).astype(np.float32)
+        self.bar(np.zeros(len(effects), dtype=bool))
+
+    def bar(self, effects: Array) -> None:
+        """Leave these effects, and their descendants, out of every subset and out of the prior."""
+        self.barred: Array = self.lineages @ (effects & ~self.forced)
+        self.is_free = ~self.forced & ~self.barred
+        self._by_order *= self.is_free[:, None]
 
     def limit(self, n_terms: Array, n_distinct: int, n: float) -> None:
         """Keep a search from subsets that fit by their size alone. An effect has `n_terms`.
@@ -45,18 +52,18 @@ class SubsetSpace:
         self._n_terms = n_terms.astype(np.float32)
         if (most := max(n_distinct - 1, int(n_terms @ self.forced) + 1)) < n_terms.sum():
             self.max_terms, self.room = most, int(most / 2 / n_terms.mean())
-        if (n_free := np.sum(~self.forced)) >= max(n - 1, 2) and not self.uniform:
+        if (n_free := self.is_free.sum()) >= max(n - 1, 2) and not self.uniform:
             self.toll, self.toll_free = np.log1p(n_free / n), int(n / np.log(n_free))
 
     def _has_parents(self, subsets: Array) -> Array:
-        has_parents = np.ones(subsets.shape, dtype=bool)
+        has_parents = np.repeat([~self.barred], len(subsets), axis=0)
         for parents in self._parents.T:
             has_parents[:, self._n_main :] &= subsets[:, parents]
         return has_parents
 
     def prune(self, subsets: Array) -> Array:
-        """Add the forced effects, and remove those that lack a parent."""
-        subsets = subsets | self.forced
+        """Add the forced effects, and remove those that are barred or lack a parent."""
+        subsets = subsets & ~self.barred | self.forced
         for _ in range(self._parents.shape[1] - 1):
             subsets = subsets & self._has_parents(subsets)
         return subsets
@@ -83,10 +90,10 @@ class SubsetSpace:
     def enumerate(self, limit: int) -> Array | None:
         """Return every subset, or None if they number more than `limit`."""
         subsets = self.forced[None]
-        if 2 ** int(np.sum(~self.forced[: self._n_main])) > limit:
+        if 2 ** int(self.is_free[: self._n_main].sum()) > limit:
             return None
         n_ancestors = self.lineages.sum(axis=1) - 1
-        for effect in np.flatnonzero(~self.forced).tolist():
+        for effect in np.flatnonzero(self.is_free).tolist():
             larger = subsets[subsets[:, self.lineages[effect]].sum(axis=1) == n_ancestors[effect]]
             if len(subsets) + len(larger) > limit:
                 return None

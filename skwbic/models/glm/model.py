@@ -118,7 +118,8 @@ class GeneralisedLinear(SampledModel):
     def fit_of(self, held: Array) -> Fit:
         """Return the fit of the columns that are `held`, under a prior of their own."""
         data = self._data._replace(X=self.X[:, held] if held.any() else 0 * self.X[:, :1])
-        given = self.family, data.X, *self._build.args[2:]
+        guess = self.family.first_guess(data.y) - data.offset
+        given = self.family, data.X, self.counts, guess, self.prior
         build = partial(FixedEffects, *given, degree=1, intercept=self.basis.intercept)
         return focus(data, build(), build)
 

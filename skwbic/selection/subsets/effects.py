@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from skwbic.estimators.inputs.columns import Schema
+from skwbic.inference.subsets.gram import Gram
 from skwbic.numerics.arrays import Array
 from skwbic.numerics.polynomial import PolynomialBasis, count_slopes
 from skwbic.numerics.rows import merge_repeats
@@ -161,15 +162,19 @@ class Effects:
 
     def likeness(self, design: Array, weights: Array) -> Array:
         """Return, for each two effects, the largest size of a correlation between their terms."""
-        terms = design[weights > 0] - design[weights > 0][0]
-        terms /= np.abs(terms).max(axis=0) + 1e-300
-        covariance = np.atleast_2d(np.cov(terms.T, aweights=weights[weights > 0], bias=True))
-        spreads = np.sqrt(covariance.diagonal()) + 1e-100
+        terms = _standardised(design, weights)
         likeness = np.zeros((len(self.effects),) * 2)
-        correlations = np.abs(covariance / spreads / spreads[:, None])
+        correlations = np.abs(terms @ terms.T)
         np.maximum.at(likeness, np.ix_(self.of_term, self.of_term), correlations)
         # Rounding must not decide which of two equally like effects comes first.
         return likeness.round(9)
+
+    def seem_idle(self, design: Array, weights: Array, lineages: Array) -> Array:
+        """Return the effects whose terms are nearly spanned by their ancestors' and a constant."""
+        terms = _standardised(design, weights)
+        gram = Gram(np.vstack([terms, np.zeros(terms.shape[1])]), 1.0, 1.0)
+        ancestors = lineages & ~np.eye(len(lineages), dtype=bool)
+        return gram.fit(lineages[:, self.of_term])[0] == gram.fit(ancestors[:, self.of_term])[0]
 
     def to_monomials(self, coef: Array, intercept: Array) -> tuple[Array, Array]:
         """Convert coefficients of the design, on the last axis, to those of raw monomials."""
@@ -177,6 +182,15 @@ class Effects:
             return coef, intercept
         raw = coef @ self._basis.to_monomials[:, self._kept].toarray().T
         return raw[..., self._kept], intercept + self._basis.intercept * raw[..., 0]
+
+
+def _standardised(design: Array, weights: Array) -> Array:
+    """Return the terms, one a row, centred and of length 1; zeros for one that is constant."""
+    terms, weights = design[weights > 0].T, weights[weights > 0]
+    terms = terms - terms[:, :1]
+    terms /= np.abs(terms).max(axis=1, keepdims=True) + 1e-300
+    terms = (terms - terms @ weights[:, None] / weights.sum()) * np.sqrt(weights)
+    return terms / (np.linalg.norm(terms, axis=1, keepdims=True) + 1e-300)
 
 
 def _is_new(term: tuple[int, ...], n_values: Sequence[int]) -> bool:

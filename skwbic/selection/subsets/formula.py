@@ -86,6 +86,10 @@ class FormulaEffects(Effects):
     def likeness(self, design: Array, weights: Array) -> Array:
         return super().likeness(self._stand_ins, self._weights)
 
+    def seem_idle(self, design: Array, weights: Array, lineages: Array) -> Array:
+        is_smooth = np.isin(np.arange(len(lineages)), self.of_term[len(self.term_names) :])
+        return super().seem_idle(self._stand_ins, self._weights, lineages) & ~is_smooth
+
     def columns_of(self, subsets: Array) -> Array:
         return subsets @ self._uses | self._is_grouped
 

@@ -1,6 +1,7 @@
 """A survey of subsets for people to read."""
 
 from collections import Counter
+from itertools import compress
 
 import numpy as np
 
@@ -52,7 +53,9 @@ def _notes(survey: Survey) -> list[str]:
             "that alone."
         )
     if idle := [name for name in survey.held(survey.top) if name not in survey.held(survey.best)]:
-        notes.append(f"Not chosen, being constant or a combination of others: {', '.join(idle)}.")
+        notes.append(f"Not chosen, being a combination of others: {', '.join(idle)}.")
+    if barred := list(compress(survey.effects.names, survey.space.barred)):
+        notes.append(f"In no subset, since they add no column: {', '.join(barred)}.")
     if survey.space.max_terms < np.inf:
         notes.append(
             f"With so few distinct rows, subsets had at most {survey.space.max_terms} terms."

@@ -1,7 +1,7 @@
 """Weighs subsets, by listing them all or by a sampled search."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -27,7 +27,7 @@ from skwbic.numerics.arrays import Array
 from skwbic.selection.parallel import Workers
 from skwbic.selection.results import TIE, ranks, results_table, score_columns, winner
 from skwbic.selection.subsets.effects import Effects
-from skwbic.selection.subsets.submodels import Scoring
+from skwbic.selection.subsets.submodels import Scoring, Submodels
 
 DOUBTFUL_WEIGHT = 0.01
 """The weight that subsets whose sampling fell short may have together, without a warning."""
@@ -93,6 +93,7 @@ class Survey:
         least = self._score(work._replace(workers=Workers()), space.forced[None])
         if least.values[0] == -np.inf:
             raise UndefinedCriterionError(least.notes[0])
+        space.bar(self._idle(scoring.submodels, row_weights))
         listed = space.enumerate(max_subsets)
         self.is_exhaustive = listed is not None
         if listed is None:
@@ -113,6 +114,20 @@ class Survey:
         self._rank()
         self._doubt_scores()
         self._doubt_interpolation(n)
+
+    def _idle(self, submodels: Submodels, row_weights: Array) -> Array:
+        """Return the effects that add no parameter to their ancestors, as a constant does not."""
+        lineages, of_term = self.space.lineages, self.effects.of_term
+        is_idle = self.effects.seem_idle(submodels.design, row_weights, lineages)
+
+        @cache
+        def count(*effects: int) -> int:
+            return submodels.fit(np.isin(of_term, effects)).model.n_parameters
+
+        for i in np.flatnonzero(is_idle):
+            *ancestors, own = np.flatnonzero(lineages[i])
+            is_idle[i] = is_idle[ancestors].any() or count(*ancestors, own) == count(*ancestors)
+        return is_idle
 
     def _score(self, work: _Work, subsets: Array, log_prior: Array | None = None) -> Scores:
         held, own_prior = subsets[:, self.effects.of_term], self.space.log_prior(subsets)
@@ -162,7 +177,7 @@ class Survey:
         if found.is_pending:
             self.doubts.append(_shortfall(found, self.n_tried))
         if found.status == "unmixed":
-            visits.errors[~space.forced] = np.nan
+            visits.errors[space.is_free] = np.nan
         return visits
 
     def _rank(self) -> None:
@@ -201,7 +216,7 @@ class Survey:
             )
             if not self.is_exhaustive:
                 # Such fits are isolated spikes, and each seed finds another, so no error holds.
-                self.errors = np.where(self.space.forced, 0.0, np.nan)
+                self.errors = np.where(self.space.is_free, np.nan, 0.0)
 
     def held(self, position: Any) -> tuple[str, ...]:
         """Return the names of a subset's effects."""

@@ -82,6 +82,7 @@ def test_only_subsets_that_matter_are_sampled():
 
 def test_a_skewed_posterior_gets_a_fit_of_its_own():
     X = table()[0][:30, :2]
+    X[0, 0] = 1e4
 
     selector = SubsetSelector(BayesLogisticClassifier(), random_state=0).fit(X, X[:, 0] > 0.3)
 
