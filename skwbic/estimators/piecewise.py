@@ -179,7 +179,8 @@ class BayesPiecewiseRegressor(OneColumnMixin, BayesRegressor, CoefficientsMixin)
 
     def _description(self) -> str:
         noise = "Poisson counts" if self.family == "poisson" else "normal noise"
-        return f"{polynomial_of(self.degree, 1)} with {self.n_changes} change(s) and {noise}"
+        changes = f"{self.n_changes} change" + "s" * (self.n_changes != 1)
+        return f"{polynomial_of(self.degree, 1)} with {changes} and {noise}"
 
     def _remedies(self) -> dict[str, str]:
         transform = "Transform y, for example by its square root, and use the normal family."
@@ -199,16 +200,15 @@ class BayesPiecewiseRegressor(OneColumnMixin, BayesRegressor, CoefficientsMixin)
         stretches = [f"stretch {k + 1}" for k in range(self.n_changes + 1)]
         return Coefficients.of_linear(draws, powers, stretches)
 
-    def _estimates(self, features: Sequence[str]) -> list[Block]:
-        blocks = super()._estimates(features)
-        if not (self.n_changes and self._is_quick() and isinstance(blocks[0], dict)):
-            return blocks
+    def _beside_coefficients(self) -> list[Block]:
+        if not self.n_changes:
+            return []
         units = self._analysis.posterior[:, : self.n_changes].astype(int)
         ends = np.quantile(units, [0.025, 0.975], axis=0, method="inverted_cdf")
         columns = {"best place": self.changes_, "2.5%": self._places_[ends[0]]}
         columns["97.5%"] = self._places_[ends[1]]
         table = {"change": [str(k + 1) for k in range(self.n_changes)]}
-        return [*blocks, table | {name: _as_text(places) for name, places in columns.items()}]
+        return [table | {name: _as_text(places) for name, places in columns.items()}]
 
     def _residuals(self) -> list[QuantileResiduals]:
         model, (x, y, weights) = self._model, self._model.series.rows

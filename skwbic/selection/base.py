@@ -81,6 +81,8 @@ class BaseSelector(LazyAttributesMixin, MetaEstimatorMixin, BaseEstimator):
         ((choice, *tables), notes), winner = self._report(), self._winner()
         source = partial(self._coefficients, average=False)
         estimates, findings = (winner.estimates(source), winner.verdict()) if winner else ([], [])
+        if self.average and any(isinstance(block, dict) for block in estimates):
+            estimates.insert(0, "The winner's own estimates; coef_table() gives the average:")
         return Report(choice, self._about(), *tables, *estimates, *notes, *findings)
 
     @available_if(_winner_has("coef_table"))

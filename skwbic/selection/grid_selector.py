@@ -87,6 +87,8 @@ class GridSelector(BaseSelector):
         if "n_components" in final_step(self.best_estimator_).get_params():
             most = {}
         notes = edge_notes(params, self.best_index_, most | (winner.largest() if winner else {}))
+        if notes and self._has_default_grid:
+            notes[-1] += " Pass BayesPolyRegressor() and a grid to do so."
         return notes + self._cut_notes_ + self._stop_notes_
 
     def _conclude(

@@ -42,7 +42,7 @@ def choose_criterion(candidates: Sequence[Candidate]) -> tuple[str, str | None]:
     )
     reason = _limit_of_wbic(candidates)
     if preferred != "wbic":
-        reason = "It judges these models better than WBIC does on data of this size."
+        reason = "It judges such models, on such data, better than WBIC does."
     if reason and preferred == "bic":
         return "bic", reason
     if (

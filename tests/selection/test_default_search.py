@@ -127,3 +127,9 @@ def test_any_small_table_gets_finite_predictions(seed):
 
     assert np.isfinite(found.predict(X)).all()
     assert found.model_weights_.sum() == pytest.approx(1)
+
+
+def test_months_as_fractions_of_a_year_are_a_series():
+    y = lfilter([1], [1, -0.8], np.random.default_rng(1).normal(size=240))
+    years = np.round(1950 + np.arange(240) / 12, 3)[:, None]
+    assert WBICSelector(random_state=0).fit(years, y).best_params_ == {"degree": 0, "ar_order": 1}

@@ -242,10 +242,14 @@ class CoefficientsMixin(ReportsMixin):
     def _estimates(self, features: Sequence[str]) -> list[Block]:
         return self._shown(lambda: self._coefficients(features))
 
+    def _beside_coefficients(self) -> list[Block]:
+        """Return estimates that the table of coefficients cannot hold."""
+        return []
+
     def _shown(self, source: Callable[[], Coefficients]) -> list[Block]:
         try:
             if not self._is_quick():
                 return ["The estimates may take long to compute: call coef_table() for them."]
-            return source().blocks()
+            return [*source().blocks(), *self._beside_coefficients()]
         except UndefinedCriterionError as error:
             return [f"There are no estimates. {error}"]

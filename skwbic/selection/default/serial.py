@@ -11,6 +11,7 @@ from skwbic.selection.candidates.candidate import Candidate
 from skwbic.selection.candidates.grid import Entry
 
 AR_ORDERS = (1, 2)
+FIRST_YEAR = 1000
 SERIAL_COST = 1.5
 """The nats by which correlated errors have less prior weight than independent ones."""
 CORRELATED = 6.0
@@ -23,7 +24,9 @@ def serial_entries(polynomials: Sequence[Candidate], best: Candidate) -> list[En
     X, y, weights, row_data = fitted.table
     if y is None or X.shape[1] > 1 or row_data or np.any(weights != 1):
         return []
-    is_time = fitted.schema.dates or not np.any(X % 1)
+    # R writes months and quarters as fractions of a year.
+    are_months = X.min() >= FIRST_YEAR and np.allclose(12 * X, np.round(12 * X), rtol=0, atol=0.02)
+    is_time = fitted.schema.dates or are_months or not np.any(X % 1)
     if not (is_time and ticks(X[:, 0]) and X[0, 0] < X[-1, 0]):
         return []
     left, n = y - fitted.mean(X), len(y)
