@@ -3,7 +3,7 @@ The eruptions of Old Faithful
 =============================
 
 The geyser has short eruptions and long ones, and BIC sees two normal clusters in them. The
-marginal likelihood gives a slight edge to a third component, which lets the long eruptions be
+marginal likelihood gives the edge to a third component, which lets the long eruptions be
 skewed: a component is a piece of a density, and need not be a cluster.
 """
 

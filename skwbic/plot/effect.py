@@ -26,7 +26,7 @@ class EffectDisplay(Display):
     ----------
     effects : dict
         By name, records with the `names` and the values of one or two `axes`, and `ends`: the
-        lower limit, the mean and the upper limit, in shape (3, outputs, *axes).
+        lower limit, the mean and the upper limit, in shape `(3, outputs, *axes)`.
     classes : sequence, default=()
         The label of each output, where there are several.
 
