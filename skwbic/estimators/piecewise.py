@@ -198,7 +198,10 @@ class BayesPiecewiseRegressor(OneColumnMixin, BayesRegressor, CoefficientsMixin)
         del draws["changes"]
         powers = [features[0] + f"^{k}" * (k > 1) for k in range(1, self.degree + 1)]
         stretches = [f"stretch {k + 1}" for k in range(self.n_changes + 1)]
-        return Coefficients.of_linear(draws, powers, stretches)
+        if self.family == "poisson":
+            draws["intercept"] = np.log(np.maximum(draws["intercept"], np.finfo(float).tiny))
+        link = "log" * (self.family == "poisson")
+        return Coefficients.of_linear(draws, powers, stretches, link=link)
 
     def _beside_coefficients(self) -> list[Block]:
         if not self.n_changes:

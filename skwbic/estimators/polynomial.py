@@ -255,7 +255,11 @@ class BayesPolyRegressor(Forecaster, CoefficientsMixin):
         return f"{polynomial_of(self.degree, self.n_features_in_)} with {noise}{known}"
 
     def _remedies(self) -> dict[str, str]:
-        return noise_remedies(self.noise, self.df) | {
+        remedies = noise_remedies(self.noise, self.df)
+        if self.ar_order:
+            names = "spread", "tails", "tails left", "tails right"
+            remedies |= dict.fromkeys(names, "Check any such row, and try the logarithm of y.")
+        return remedies | {
             "shape": f"Try degree={self.degree + 1}, or BayesAdditiveRegressor.",
             "serial": f"If they are in order of time, try ar_order={self.ar_order + 1}; if they "
             "come in groups, give BayesAdditiveRegressor a term (1 | group).",

@@ -215,3 +215,10 @@ def test_rate_ratios_need_a_valid_coverage():
     model = BayesCountRegressor().fit(*PROBLEMS["counts"][1:])
     with pytest.raises(ValueError, match="coverage"):
         model.coef_table(95)
+
+
+def test_poisson_stretches_are_on_the_log_scale():
+    y = np.random.default_rng(0).poisson(np.repeat([20, 5], 100))
+    model = skwbic.BayesPiecewiseRegressor(family="poisson", random_state=0).fit(np.arange(200), y)
+    rates = model.coef_table(exponentiate=True)["mean"]
+    assert_allclose(rates, y.reshape(2, -1).mean(axis=1), rtol=0.02)

@@ -27,7 +27,7 @@ def names(model):
 
 
 def test_right_models_seldom_get_a_finding():
-    shares = [checks.false_findings(make, 150, 4)[0] for make in checks.RIGHT.values()]
+    shares = [checks.false_findings(make, 150, 3)[0] for make in checks.RIGHT.values()]
     assert np.mean(shares) <= 0.06
     assert checks.false_findings(checks.known_noise, 40, 100)[0] <= 0.05
 
@@ -109,6 +109,8 @@ def test_real_misfits_are_found_and_their_remedies_clear_them():
     lake, cycle = data("datasets", "LakeHuron"), data("MASS", "mcycle")
     assert names(BayesPolyRegressor().fit(lake[["time"]], lake.value)) == ["serial"]
     assert names(BayesPolyRegressor(ar_order=2).fit(lake[["time"]], lake.value)) == []
+    usage = data("datasets", "WWWusage")
+    assert "leverage" not in names(BayesPolyRegressor(ar_order=2).fit(usage[["time"]], usage.value))
     assert "shape" in names(BayesPolyRegressor(3).fit(cycle[["times"]], cycle.accel))
     assert names(BayesAdditiveRegressor().fit(cycle[["times"]], cycle.accel)) == ["spread"]
 

@@ -16,13 +16,15 @@ LEAST_GAIN = 0.01
 """The nats that mending a misfit must gain, for each exact row's worth of information."""
 LEAST_SKEW, HEAVY, LIGHT = 0.4, 1.0, -0.45
 """The skewness and the excess kurtoses that are worth about as much."""
-OUTLYING = 3.5
+OUTLYING, LEAST_LEAN = 3.5, 0.15
 LEAST_ROWS = 20
 """Tails, spread and order are not judged on fewer rows."""
 HIGH_LEVERAGE, TIMES_THE_MEAN = 0.25, 10.0
 """A row's leverage is reported if it is above the first, and the mean times the second."""
-MAX_CELLS, ROW_LIMITS, RUN = 40_000, (1_000, 8_000), 20
+MAX_CELLS, ROW_LIMITS, RUN = 6_000, (600, 2_000), 20
 """More rows than cells / columns, within these limits, are sampled in runs of so many."""
+LEAST_INFORMATION = 0.05
+"""Rows that tell less than an exact one are sampled in greater numbers, down to this share."""
 SCALES = np.exp(0.2 * np.sinh(np.arange(-8, 11) / 3))[:, None]
 EXTRA_ZEROS = np.geomspace(1e-3, 0.9, 16)[:, None]
 
@@ -52,6 +54,8 @@ class Misfit(NamedTuple):
 
 def repeated_rows(weights: Array, limit: int) -> Array:
     """Return indices of rows, each as often as it counts, or runs of about `limit` of them."""
+    if len(weights) <= limit and np.all(weights == 1):
+        return np.arange(len(weights))
     totals = np.cumsum(weights)
     size = round(float(totals[-1]))
     if size <= limit:
@@ -94,8 +98,9 @@ class Checker:
         self.level, self.X = LEVEL / n_parts, X
         self.whole = Moments.between(residuals.low, residuals.high)
         self.leverage = leverage_of(residuals, weights, self.whole.information)
-        limit = int(np.clip(MAX_CELLS // (1 + X.shape[1]), *ROW_LIMITS))
-        self.rows = repeated_rows(weights, limit)
+        limit = np.clip(MAX_CELLS // (1 + X.shape[1]), *ROW_LIMITS)
+        worth = max(self.whole.information @ weights / weights.sum(), LEAST_INFORMATION)
+        self.rows = repeated_rows(weights, int(limit / worth) + 4 * residuals.design.shape[1])
         self.is_exact = np.array_equal(residuals.low, residuals.high)
         self.is_binary = bool(np.all((residuals.low == -ENDLESS) | (residuals.high == ENDLESS)))
         # A fit shrinks the residuals of the rows that draw it to themselves.
@@ -274,7 +279,7 @@ class Checker:
 
     def _tails(self) -> Iterator[Misfit]:
         # All the rows are seen, since a few outliers matter however many there are.
-        rows = repeated_rows(self.weights, max(len(self.weights), ROW_LIMITS[1]))
+        rows = repeated_rows(self.weights, max(len(self.weights), len(self.rows)))
         rows = rows[self.shrinkage[rows] > 0.1]
         z = self.residuals.drawn(rows) / self.shrinkage[rows]
         z = (z - z.mean()) / (z.std() + 1e-300)
@@ -282,11 +287,8 @@ class Checker:
         skew, kurtosis = np.mean(squares * z), np.mean(np.square(squares)) - 3
         chances = 2 * ndtr(-np.abs(_moment_scores(skew, kurtosis, len(z))))
         by_skew, by_kurtosis = chances < self.level / 1.6
-        # A few outliers on one side give skewness too, but leave the deciles even.
-        low, middle, high = np.quantile(z, [0.1, 0.5, 0.9])
-        is_lopsided = np.sign(skew) * (high + low - 2 * middle) > 0.15 * (high - low)
         is_heavy = by_kurtosis and kurtosis >= HEAVY
-        if by_skew and abs(skew) >= LEAST_SKEW and (is_lopsided or not is_heavy):
+        if by_skew and abs(skew) >= LEAST_SKEW and (not is_heavy or _leans(z, skew)):
             variant = "right" if skew > 0 else "left"
             text = f"The residuals are skewed to the {variant} (skewness {skew:.2g})"
         elif by_kurtosis and not LIGHT < kurtosis < HEAVY:
@@ -309,6 +311,12 @@ class Checker:
                 f"Row {self.positions[top]} decides {min(self.leverage[top], 1):.0%} of its own "
                 f"fitted value, against {mean:.1%} on average{others}.",
             )
+
+
+def _leans(z: Array, skew: float) -> bool:
+    """Whether the deciles are skewed too, which a few outliers on one side do not make them."""
+    low, middle, high = np.quantile(z, [0.1, 0.5, 0.9])
+    return bool(np.sign(skew) * (high + low - 2 * middle) > LEAST_LEAN * (high - low))
 
 
 def _moment_scores(skew: float, kurtosis: float, n: int) -> Array:

@@ -9,8 +9,8 @@ from scipy.special import chdtrc
 
 from skwbic.numerics.arrays import Array
 
-N_TERMS, N_LONE_TERMS = 6, 16
-"""The most terms of a trend along one of several columns, and along a lone one."""
+N_LONE_TERMS, N_TERMS, N_WIDE_TERMS = 16, 6, 3
+"""The most terms of a trend along a lone column, one of several, and one of too many to pair."""
 MAX_PAIRED = 12
 """The most columns whose products are tried."""
 REDUNDANT = 1e-7
@@ -33,12 +33,12 @@ class Trend(NamedTuple):
 
 def shares_below(columns: Array) -> Array:
     """Return the mid-rank of each value in its column, as a share of the rows."""
-    ordered = np.sort(columns, axis=0).T
-    ranks = [
-        np.searchsorted(values, column) + np.searchsorted(values, column, "right")
-        for values, column in zip(ordered, columns.T, strict=True)
-    ]
-    return np.transpose(ranks) / (2 * len(columns))
+    shares = np.empty(columns.shape[::-1])
+    for share, column in zip(shares, columns.T, strict=True):
+        order = np.argsort(column)
+        ordered = column[order]
+        share[order] = ordered.searchsorted(ordered) + ordered.searchsorted(ordered, "right")
+    return shares.T / (2 * len(columns))
 
 
 def best_trend(
@@ -50,9 +50,11 @@ def best_trend(
     columns are also multiplied in pairs. Terms are added in turn, and fewer are favoured.
     """
     (n_rows, width), low = columns.shape, columns.min(axis=0)
-    size = min(N_LONE_TERMS if n_raw == 1 else N_TERMS, n_rows // 4 + 2)
+    size = N_LONE_TERMS if n_raw == 1 else N_TERMS if n_raw <= MAX_PAIRED else N_WIDE_TERMS
     places = np.hstack([(columns - low) / np.maximum(np.ptp(columns, axis=0), 1e-300), shares])
-    curves = np.polynomial.chebyshev.chebvander(2 * places.T - 1, size)[..., 1:]
+    curves = np.polynomial.chebyshev.chebvander(
+        2 * places.T.copy() - 1, min(size, n_rows // 4 + 2)
+    )[..., 1:]
     groups: list[tuple[Sequence[tuple[int, ...]], Array]]
     groups = [([(i % width,) for i in range(2 * width)], curves.swapaxes(1, 2))]
     if pairs := list(combinations(range(n_raw if n_raw <= MAX_PAIRED else 0), 2)):
@@ -60,9 +62,10 @@ def best_trend(
         groups.append((pairs, centred[np.array(pairs)].prod(axis=1)[:, None]))
     trends = []
     for names, terms in groups:
-        terms = terms * slopes
+        terms = np.multiply(terms, slopes, order="C")
         sizes = np.einsum("gtr,gtr->gt", terms, terms)
-        terms -= terms @ basis @ basis.T
+        flat = terms.reshape(-1, n_rows)
+        flat -= flat @ basis @ basis.T
         # Gauss's elimination, on the Gram matrix beside the identity, makes the terms orthogonal.
         count = terms.shape[1]
         gram = np.dstack([terms @ terms.swapaxes(1, 2), np.tile(np.eye(count), (len(terms), 1, 1))])

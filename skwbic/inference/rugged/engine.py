@@ -15,9 +15,9 @@ from skwbic.inference.model import Target
 from skwbic.inference.rugged.annealing import anneal
 from skwbic.inference.rugged.climb import Peaks
 from skwbic.inference.rugged.differential import DifferentialMove
-from skwbic.inference.rugged.importance import QUANTITIES, Estimates, Trials, estimates
+from skwbic.inference.rugged.importance import CAP, QUANTITIES, Estimates, Trials, estimates
 from skwbic.inference.rugged.model import MAX_MODES, BlackBoxModel
-from skwbic.inference.rugged.proposal import Blend, Mixture, fit_mixture
+from skwbic.inference.rugged.proposal import MAX_COMPONENTS, Blend, Mixture, fit_mixture
 from skwbic.inference.run import Run, Settings, Source
 from skwbic.inference.sampler import ChainSampler
 from skwbic.numerics.arrays import Array
@@ -35,6 +35,11 @@ RIDGE_STRETCH = 1.5
 STEEP_FALL = 1.5
 """A peak is narrower than its fit if it falls by more nats at one deviation on both sides."""
 MAX_HALVINGS = 40
+AMPLE = 30
+"""The tempered rows for each parameter from which annealing may be needless."""
+NEARLY, NEGLIGIBLE = 0.7, 1e-4
+"""The share of effective draws that such a start needs, and of the posterior that it may miss."""
+PLAIN_COMPONENTS = 4
 MAX_DRIFT = 0.05
 """The change in the log integral between epochs that a run may show and be steady."""
 LEAST_DF = 4.0
@@ -122,6 +127,7 @@ class RuggedRun(Run):
     first_steps, max_steps, starts_afresh = FIRST_STEPS, MAX_STEPS, True
     remedy = "Raise max_steps, narrow the prior, or remove parameters that trade off."
 
+    max_components = MAX_COMPONENTS
     width: Array
     """The scale of each coordinate, which `_arrive` sets."""
 
@@ -165,14 +171,17 @@ class RuggedRun(Run):
 
     def _first(self, beta: float, rng: np.random.Generator) -> Epoch:
         walkers, parts = self._arrive(rng)
-        parts = [fit_mixture(walkers.coords, self.width, LEAST_DF), *parts]
+        parts = [fit_mixture(walkers.coords, self.width, LEAST_DF, self.max_components), *parts]
         return self._epoch(beta, walkers, Blend(FIRST_SHARES, parts), FIRST_STEPS // 2, 1.0, rng)
 
     def _next(self, beta: float, last: Epoch, n_steps: int, rng: np.random.Generator) -> Epoch:
         uncovered = last.found.uncovered
         is_covered = uncovered < MAX_UNCOVERED / 2
         df = self._df(beta) if is_covered and last.acceptance > 0.5 else LEAST_DF
-        parts = [fit_mixture(last.points, self.width, df), *last.blend.parts[1:]]
+        parts = [
+            fit_mixture(last.points, self.width, df, self.max_components),
+            *last.blend.parts[1:],
+        ]
         n_steps = min(n_steps, MAX_TRIALS // len(last.walkers.coords))
         return self._epoch(beta, last.walkers, Blend(SHARES, parts), n_steps, uncovered, rng)
 
@@ -239,16 +248,41 @@ class BlackBoxRun(RuggedRun):
 
     def _arrive(self, rng: np.random.Generator) -> tuple[Walkers, list[Mixture]]:
         space, self.width = self.model.space, self.model.space.width
+        prior = Mixture(np.ones(1), space.centre[None], np.diag(space.width)[None], LEAST_DF)
+        if self.beta * self.model.n >= AMPLE * self.model.n_dim and (found := self._at_peaks(rng)):
+            walkers, straight = found
+            return walkers, [straight, straight, prior]
         walkers = anneal(self.model, self.beta, N_GROUPS, self.group_size, rng)
         peaks, self._has_all_modes = self.model.modes(rng.permutation(walkers.coords)[:32])
-        prior = Mixture(np.ones(1), space.centre[None], np.diag(space.width)[None], LEAST_DF)
         return walkers, [*self._about(peaks, self.beta, rng), prior]
 
-    def _about(self, peaks: Peaks, beta: float, rng: np.random.Generator) -> list[Mixture]:
-        """Return a mixture at the `peaks` that matter, and one along the ridges through them.
+    def _at_peaks(self, rng: np.random.Generator) -> tuple[Walkers, Mixture] | None:
+        """Return walkers from normal fits at the peaks, and the fits, if they are the posterior.
 
-        Walkers that enter a thin, curved ridge at its peak would take very long to fill it.
+        They must match it nearly, and draws from the prior must find no mass beyond them.
         """
+        model, density = self.model, Tempered(self.model, self.beta)
+        peaks, self._has_all_modes = model.modes(np.empty((0, model.n_dim)))
+        straight, size = self._straight(peaks, self.beta)[0], N_GROUPS * self.group_size
+        blend = Blend(np.ones(1), [straight])
+        tried = density.at(blend.draw(size, rng)[0])
+        log_weights = tried.records[:, LOG_DENSITY] - blend.log_density(tried.coords)
+        if not np.isfinite(log_weights).all():
+            return None
+        broad, shares = model.sample_prior(size, rng), softmax(log_weights)
+        with np.errstate(all="ignore"):
+            heights = density(broad)[:, LOG_DENSITY] - np.median(log_weights)
+            is_unseen = heights - blend.log_density(broad) > np.log(CAP)
+            unseen = np.exp(heights - model.log_prior(broad))[is_unseen].sum() / size
+        if size * (shares @ shares) * NEARLY > 1 or unseen > NEGLIGIBLE:
+            return None
+        # So plain a posterior needs fewer walkers and components.
+        self.max_components = PLAIN_COMPONENTS
+        self.group_size = min(self.group_size, 2 * max(self.group_size // 6, model.n_dim + 3))
+        return tried.take(slice(N_GROUPS * self.group_size)), straight
+
+    def _straight(self, peaks: Peaks, beta: float) -> tuple[Mixture, Array, Array]:
+        """Return a mixture at the `peaks` that matter, and the weight and scale of every one."""
         space = self.model.space
         prior = 0.5 / (space.width**2 + np.square(peaks.coords - space.centre))
         precisions = beta * peaks.curvatures + prior[:, None] * np.eye(self.model.n_dim)
@@ -262,7 +296,14 @@ class BlackBoxRun(RuggedRun):
         weights = softmax(log_masses / 2)
         kept = weights > 1e-3 * weights.max()
         straight = Mixture(weights[kept], peaks.coords[kept], scales[kept], self._df(beta))
+        return straight, weights, scales
 
+    def _about(self, peaks: Peaks, beta: float, rng: np.random.Generator) -> list[Mixture]:
+        """Return a mixture at the `peaks` that matter, and one along the ridges through them.
+
+        Walkers that enter a thin, curved ridge at its peak would take very long to fill it.
+        """
+        straight, weights, scales = self._straight(peaks, beta)
         n_dim, df = self.model.n_dim, self._df(beta)
         which = rng.choice(len(weights), RIDGE_POINTS, p=weights)
         # Far tails hold little mass, but log L is so low there that they move its mean.

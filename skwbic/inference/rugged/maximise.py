@@ -6,7 +6,7 @@ import numpy as np
 
 from skwbic.inference.rugged.climb import Landscape, Peaks, climb
 from skwbic.inference.rugged.coordinates import Coordinates
-from skwbic.inference.rugged.sweep import sweep
+from skwbic.inference.rugged.sweep import SWEPT_DRAWS, Sweeper
 from skwbic.numerics.arrays import Array
 
 SAME_HEIGHT = 1e-3
@@ -28,14 +28,17 @@ def search(
     peaks, is_sure = _multi_start(landscape, sample_prior, rng)
     if not np.isfinite(peaks.heights).any():
         return peaks, False
+    sweeper = Sweeper(landscape, sample_prior(SWEPT_DRAWS, rng), rng)
     for _ in range(MAX_SWEEPS):
-        top = peaks.heights.argmax()
-        found, is_rugged, is_resolved = sweep(landscape, peaks.coords[top], sample_prior, rng)
-        has_risen = found.heights.max(initial=-np.inf) > peaks.heights[top] + SAME_HEIGHT
-        peaks = peaks.join(found)
-        if not (has_risen and is_resolved):
+        base, top = peaks.coords[peaks.heights.argmax()], peaks.heights.max() + SAME_HEIGHT
+        peaks = peaks.join(sweeper.axes(base))
+        if not sweeper.is_resolved:
+            break
+        if peaks.heights.max() < top:
+            peaks = peaks.join(sweeper.pairs(base))
+        if peaks.heights.max() < top:
             # Random starts seldom meet a narrow peak twice; there the fine grid vouches for it.
-            return peaks, (is_sure or is_rugged) and is_resolved
+            return peaks, is_sure or bool(sweeper.is_rugged.any())
     return peaks, False
 
 

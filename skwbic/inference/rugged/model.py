@@ -26,6 +26,7 @@ MAX_PARAMETERS = 100
 MAX_MODES = 400
 CHEAP_WORK = 4000
 """In rows x parameters²."""
+SAME_PRIOR = 0.01
 MAX_COPIES = 8
 """More equal peaks than this, which no swap explains, are taken for a ridge."""
 VALLEY = 5.0
@@ -103,8 +104,9 @@ class BlackBoxModel(SampledModel):
             copies = np.vstack([self.space.from_values(self._images(coords, peaks)), peaks.coords])
             copies = np.vstack([coords, copies[self._height(copies) > least]])
             values = self.space.to_values(copies)
-            log_prior = np.round(self.log_prior(copies) - self.space.log_jacobian(copies), 6)
-        first = np.lexsort([*values.T[::-1], (values < 0).sum(axis=1), -log_prior])[0]
+            log_prior = self.log_prior(copies) - self.space.log_jacobian(copies)
+        is_less_likely = log_prior < log_prior.max() - SAME_PRIOR
+        first = np.lexsort([*values.T[::-1], (values < 0).sum(axis=1), is_less_likely])[0]
         return copies[first], None if self._searched[1] and peaks.arrived[0] else MISSED
 
     def modes(self, starts: Array) -> tuple[Peaks, bool]:

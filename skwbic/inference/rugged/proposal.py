@@ -116,13 +116,13 @@ class Blend(NamedTuple):
         return coords, np.hstack([controls, (chosen - self.shares)[:, 1:]])
 
 
-def fit_mixture(points: Array, width: Array, df: float) -> Mixture:
+def fit_mixture(points: Array, width: Array, df: float, most: int = MAX_COMPONENTS) -> Mixture:
     """Fit a mixture of as many components as `points` justify; `width` is the prior's spread."""
     distinct = np.unique(points, axis=0)
     units = np.quantile(np.abs(distinct), 0.01, axis=0) / 16 + 1e-100 * width
     is_bent = _best_bends(distinct, units)
     points, distinct = _bend(points, is_bent, units), _bend(distinct, is_bent, units)
-    least = max(4 * len(width) + 8, len(distinct) // MAX_COMPONENTS)
+    least = max(4 * len(width) + 8, len(distinct) // most)
     _, cells = _partition(distinct, np.where(is_bent, 1.0, width), least)
     counts, means, scales = map(np.array, zip(*cells, strict=True))
     mixture = Mixture(counts, means, scales, df)

@@ -371,7 +371,9 @@ class AutoregressiveModel(Model):
         found = QuantileResiduals.of_noise(
             Noise(), fit.y, fit.y - white[:, 0], scale, design, is_known=bool(known)
         )
-        return [each._replace(expected=trend) for each in found]
+        # The first rows have no past, and so weigh more; that is no fault of their X.
+        leverage = np.square(self.basis(fit.X) @ fit.to_basis).sum(axis=1)
+        return [each._replace(expected=trend, leverage=leverage) for each in found]
 
     def pointwise_log_likelihood(self, theta: Array, rows: slice) -> Array:
         """Return log p(row | all the other rows, theta)."""

@@ -53,26 +53,27 @@ class CurveFunction:
         self._check_rows_are_apart(X, probed, draws)
         self.broadcasts = True
         try:
-            found = self._curves(X[probed], draws)
+            found = self.at(X[probed], draws)
             self.broadcasts = bool(_agree(found, expected, 1e-9 * _size(expected)).all())
         except Exception:
             self.broadcasts = False
 
     def fitted(self, values: Array) -> Array:
         """Return the curve at the training rows, one row a set of `values`; NaN where it fails."""
-        return self._curves(self._training.rows, values)[:, self._training.index]
+        return self.at(self._training.rows, values)[:, self._training.index]
 
     def __call__(self, X: Array, values: Array) -> Array:
         """Return the curve at any rows, for `values` that fit the data. Errors pass through."""
         distinct = DistinctRows(X)
-        return self._curves(distinct.rows, values, forgiven=())[:, distinct.index]
+        return self.at(distinct.rows, values, forgiven=())[:, distinct.index]
 
-    def _curves(
+    def at(
         self,
         X: Array,
         values: Array,
         forgiven: tuple[type[Exception], ...] = (ArithmeticError, ValueError),
     ) -> Array:
+        """Return the curve at sorted, distinct rows; NaN where an error is `forgiven`."""
         with np.errstate(all="ignore"):
             if self.broadcasts:
                 return self._call(X, values.T[..., None], (len(values), len(X)))
@@ -86,14 +87,14 @@ class CurveFunction:
 
     def _probe(self, X: Array, draws: Array) -> Array:
         """Return the curves one at a time. If none is defined, let `func`'s own error through."""
-        curves = self._curves(X, draws)
+        curves = self.at(X, draws)
         if np.isnan(curves).all():
-            self._curves(X, draws[:1], forgiven=())
+            self.at(X, draws[:1], forgiven=())
         return curves
 
     def _check_rows_are_apart(self, X: Array, probed: Array, draws: Array) -> None:
         """Compare the curve at all the rows with that at parts which lack ends and neighbours."""
-        whole = np.array([self._curves(X, one[None])[0, probed] for one in draws])
+        whole = np.array([self.at(X, one[None])[0, probed] for one in draws])
         size, span = _size(whole), _size(whole - whole[:, :1])
         # A flat or undefined curve cannot show that it mixes rows.
         telling = span[:, 0] > 1e-9 * size[:, 0]
@@ -101,7 +102,7 @@ class CurveFunction:
         each = np.arange(len(probed))
         for part in [*np.array_split(each, 2), each[::2], each[1::3]] if telling.any() else []:
             if len(part) > 1 or len(part) == len(X) // 2 == 1:
-                same = _agree(self._curves(X[probed[part]], draws), whole[:, part], tolerance)
+                same = _agree(self.at(X[probed[part]], draws), whole[:, part], tolerance)
                 # One row at which a function raises makes its whole curve undefined.
                 if same[telling].mean() < 0.75:
                     raise ValueError(

@@ -290,7 +290,9 @@ def test_a_run_cut_short_on_a_hard_posterior_warns(public_file):
         model.criterion("log_marginal_likelihood")
 
 
-def test_a_maximum_that_cannot_be_found_again_warns():
+def test_a_maximum_that_cannot_be_found_again_warns(monkeypatch):
+    monkeypatch.setattr("skwbic.inference.rugged.sweep.MAX_POINTS", 2**12)
+
     def rough(x, a):
         return (
             x + np.sin(1e9 * np.square(a) * np.exp(x)) * (np.abs(a) > 0.1) - 9 * (np.abs(a) < 0.1)

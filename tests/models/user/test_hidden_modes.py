@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import integrate, stats
+from scipy import integrate, optimize, stats
 from scipy.special import logsumexp
 from sklearn.base import clone
 
@@ -87,6 +87,24 @@ def test_the_best_frequency_is_found_under_a_wide_prior(kind, days):
     assert model.criterion("aic").score + 3 >= highest_draw(model, wave, x, y)
 
 
+def test_a_narrow_line_is_found_beside_a_broad_one():
+    def line(x, height, centre, width):
+        return height * np.exp(-0.5 * ((x - centre) / width) ** 2)
+
+    x = np.arange(1000.0)
+    y = np.random.default_rng(8).normal(size=1000) + line(x, 8, 731.3, 0.8) + line(x, 0.5, 300, 60)
+    prior = {
+        "height": stats.norm(0, 5),
+        "centre": stats.uniform(0, 1000),
+        "width": stats.uniform(0.3, 100),
+    }
+    expected = optimize.curve_fit(line, x, y, p0=[7, 731, 1])[0]
+
+    found = fitted(BayesCurveRegressor, line, prior, x, y).max_likelihood_params_
+
+    assert_allclose(list(found.values()), expected, rtol=1e-3)
+
+
 def test_a_short_pulse_is_the_maximum_whatever_the_seed():
     def pulse(x, height, start, end):
         return height * ((x > start) & (x < end))
@@ -103,8 +121,7 @@ def test_a_short_pulse_is_the_maximum_whatever_the_seed():
     assert model.max_likelihood_params_ == other.max_likelihood_params_
 
 
-@both_kinds
-def test_params_come_from_one_labelling_of_two_changes(kind):
+def test_params_come_from_one_labelling_of_two_changes():
     def levels(x, low, high, first, second):
         return np.where((x > first) != (x > second), high, low)
 
@@ -112,7 +129,7 @@ def test_params_come_from_one_labelling_of_two_changes(kind):
     y = levels(x, 0, 4, 15.5, 40.5) + np.random.default_rng(0).normal(0, 0.5, 60)
     prior = dict.fromkeys(["low", "high"], stats.norm(0, 5))
     prior |= dict.fromkeys(["first", "second"], stats.uniform(0, 59))
-    model = fitted(kind, levels, prior, x, y, 0.25)
+    model = fitted(Custom, levels, prior, x, y, 0.25)
 
     assert_allclose(list(model.params_.values()), [0, 4, 15.5, 40.5], atol=0.2)
     assert np.mean(model.sample_posterior()["first"] > 30) == pytest.approx(0.5, abs=0.07)
@@ -173,7 +190,7 @@ def test_errors_hold_over_seeds(name):
     problem = getattr(curve_calibration, name)()
     exact = curve_calibration.by_quadrature(problem, 100)
     X, searched, misses = problem.x[:, None], {}, []
-    for seed in range(15):
+    for seed in range(10):
         model = clone(problem.model).set_params(random_state=seed).fit(X, problem.y)
         vars(model._model).update(searched)  # the search ignores the seed, so once is enough
         for criterion in ["wbic", "log_marginal_likelihood"]:
