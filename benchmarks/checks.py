@@ -177,6 +177,11 @@ MISFITS = {("shape", family): bent(family, size) for family, size in BENDS.items
     ),
     ("tails", "student-t"): against("student-t", lambda X, eta, rng: rng.normal(eta), "normal"),
     ("tails", "gamma"): against("gamma", lambda X, eta, rng: rng.lognormal(eta, 0.7), "lognormal"),
+    ("spread", "ordinal"): against(
+        "ordinal",
+        lambda X, eta, rng: np.digitize(rng.logistic(eta, np.exp(0.6 * X[:, 0])), [0, 2]),
+        "logistic",
+    ),
     ("serial", "normal"): by_ratio(
         lambda X, rng: signal.lfilter([1], [1, -0.3], rng.normal(size=len(X))), serial_gain
     ),

@@ -43,6 +43,8 @@ class FitDisplay(Display):
     labels : (str, str), default=("x", "y")
     sigma : array-like of shape (n_samples,), default=None
         Error bars.
+    censored : array-like of bool, of shape (n_samples,), default=None
+        The rows whose y is only a lower bound.
     classes : sequence, default=None
         The labels in y that the columns of `mean` belong to.
     rivals : dict, default=None
@@ -69,6 +71,7 @@ class FitDisplay(Display):
         coverage: float = 0.95,
         labels: tuple[str, str] = ("x", "y"),
         sigma: ArrayLike | None = None,
+        censored: ArrayLike | None = None,
         classes: Sequence[Any] | None = None,
         rivals: Mapping[str, ArrayLike] | None = None,
         name: str = "expected y",
@@ -76,6 +79,9 @@ class FitDisplay(Display):
         self.x, self.y, self.grid, self.mean = x, y, grid, mean
         self.mean_band, self.observation_band = mean_band, observation_band
         self.coverage, self.labels = coverage, labels
+        self.censored = (
+            np.zeros(np.size(x), bool) if censored is None else np.asarray(censored, bool)
+        )
         self.sigma, self.classes, self.rivals, self.name = sigma, classes, rivals or {}, name
 
     @classmethod
@@ -104,7 +110,7 @@ class FitDisplay(Display):
             How many of a selector's next best candidates to draw too.
         ax : matplotlib Axes, default=None
         **row_data : float or array-like of shape (n_samples,)
-            `sigma` draws error bars; those of the fit are drawn if y is the fit's. After a fit
+            `sigma` and `censored` are drawn, and are those of the fit if y is. After a fit
             with `exposure` or `trials`, give them: rates or shares are then drawn.
         """
         return cls._compute(estimator, X, y, coverage, rivals, **row_data).plot(ax=ax)
@@ -143,9 +149,7 @@ class FitDisplay(Display):
             def curve(members: Committee) -> Array:
                 return members.average("predict", new)
 
-            heights, y_name, options["sigma"] = _heights(
-                estimator, fitted.table, y, y_name, row_data
-            )
+            heights, y_name, options = _heights(estimator, fitted.table, y, y_name, row_data)
             options["mean_band"] = committee.interval(new, coverage, "mean")
             is_alike = not fitted.table.row_data.keys() - {"censored"}
             options["observation_band"] = (
@@ -202,7 +206,11 @@ class FitDisplay(Display):
                     self.grid, *np.transpose(band), color="C0", alpha=alpha, lw=0
                 )
                 legend[f"{100 * self.coverage:g}% for {what}"] = area
-        scatter(ax, self.x, self.y)
+        (x, y), is_bound = map(np.asarray, (self.x, self.y)), self.censored
+        scatter(ax, x[~is_bound], y[~is_bound])
+        if is_bound.any():
+            marks = ax.plot(x[is_bound], y[is_bound], "^", ms=4, color="0.4", mfc="none", mew=0.6)
+            legend["censored"] = marks[0]
         if self.sigma is not None and np.size(self.x) <= MAX_BARS:
             ax.errorbar(self.x, self.y, self.sigma, fmt="none", color="0.3", lw=0.8, zorder=1.4)
         return legend
@@ -247,16 +255,16 @@ def _across(X: Any) -> tuple[str, Array, Array, Any]:
 
 def _heights(
     estimator: Any, table: Table, y: Any, name: str, row_data: dict[str, Any]
-) -> tuple[Array, str, Array | None]:
-    """Return y as the curve predicts it, its name, and any error bars."""
+) -> tuple[Array, str, dict[str, Any]]:
+    """Return y as the curve predicts it, its name, and any error bars or censoring."""
     heights = read_target(estimator, y, multi_output=True).ravel()
     given = read_row_data(len(heights), **row_data)
     is_fitted_y = table.y is not None and np.array_equal(table.y, heights)
-    sigma = given.get("sigma", table.row_data.get("sigma") if is_fitted_y else None)
+    known = (table.row_data if is_fitted_y else {}) | given
     for key, what in ("exposure", "rates"), ("trials", "shares"):
         if key in given:
             with np.errstate(invalid="ignore"):
                 heights, name = heights / given[key], f"{name} / {key}"
         elif key in table.row_data:
             raise ValueError(f"The model was fitted with {key}, so it draws {what}: pass {key}.")
-    return heights, name, sigma
+    return heights, name, {key: known.get(key) for key in ("sigma", "censored")}

@@ -222,3 +222,18 @@ def test_poisson_stretches_are_on_the_log_scale():
     model = skwbic.BayesPiecewiseRegressor(family="poisson", random_state=0).fit(np.arange(200), y)
     rates = model.coef_table(exponentiate=True)["mean"]
     assert_allclose(rates, y.reshape(2, -1).mean(axis=1), rtol=0.02)
+
+
+def test_an_effect_inside_a_smooth_is_not_averaged_as_zero(cars):
+    grid = {"formula": ["speed + (1 | band)", "speed + band", "speed"]}
+    X = cars[0].assign(band=pd.cut(np.arange(50) % 10, 5).astype(str))
+    search = WBICSelector(skwbic.BayesAdditiveRegressor(), grid, criterion="bic", average=True)
+    search.fit(X, cars[1] + 5 * (np.arange(50) % 10))
+    kept = [2, search.model_weights_[:2].argmax()]
+    weights = search.model_weights_[kept] / search.model_weights_[kept].sum()
+
+    with pytest.warns(skwbic.CriterionWarning, match="do not compare"):
+        table = search.coef_table()
+
+    slopes = [search.estimators_[i].coef_table()["mean"][1] for i in kept]
+    assert table["mean"][1] == pytest.approx(weights @ slopes, rel=1e-3)

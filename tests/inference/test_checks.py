@@ -8,6 +8,7 @@ from scipy import stats
 from benchmarks import checks
 from benchmarks.curve_calibration import Weibull
 from skwbic import (
+    BayesAdditiveClassifier,
     BayesAdditiveRegressor,
     BayesCountRegressor,
     BayesCurveRegressor,
@@ -113,6 +114,17 @@ def test_real_misfits_are_found_and_their_remedies_clear_them():
     assert "leverage" not in names(BayesPolyRegressor(ar_order=2).fit(usage[["time"]], usage.value))
     assert "shape" in names(BayesPolyRegressor(3).fit(cycle[["times"]], cycle.accel))
     assert names(BayesAdditiveRegressor().fit(cycle[["times"]], cycle.accel)) == ["spread"]
+
+
+def test_odds_that_are_not_proportional_are_found():
+    survey = data("carData", "WVS").sample(800, random_state=0)
+    y = survey.poverty.map({"Too Little": 0, "About Right": 1, "Too Much": 2})
+    model = BayesAdditiveClassifier("age + gender + country", family="ordinal")
+
+    (finding,) = model.fit(survey[["age", "gender", "country"]], y).check()
+
+    assert "country" in finding.message
+    assert 'family="logistic"' in finding.message
 
 
 def test_a_table_sorted_by_y_is_not_called_serial():

@@ -70,6 +70,14 @@ def test_successes_are_drawn_as_shares():
     assert np.abs(np.interp(x[:, 0], display.grid, display.mean) - display.y).max() < 0.06
 
 
+def test_censored_rows_are_marked(cars):
+    (X, y), censored = cars, np.arange(50) % 5 == 0
+    model = BayesAdditiveRegressor("speed", family="weibull").fit(X, y, censored=censored)
+    display = FitDisplay.from_estimator(model, X, y)
+    assert "censored" in legend(display)
+    assert_allclose(display.ax_.lines[-1].get_ydata(), y[censored])
+
+
 def test_coefficients_are_those_of_the_table():
     X = IRIS.iloc[:, :2].set_axis(["$a^$", "b"], axis=1)
     model = BayesLogisticClassifier(random_state=0).fit(X, SPECIES == 1)

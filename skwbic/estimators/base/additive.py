@@ -39,6 +39,9 @@ from skwbic.numerics.checks import positive
 from skwbic.numerics.predictive import Predictive
 from skwbic.numerics.threads import one_blas_thread
 
+MAX_CHECKED_LEVELS = 12
+"""A category of up to so many levels is checked level by level."""
+
 
 class AdditiveEstimator(GeneralisedLinearEstimator):
     """An estimator whose terms come from a formula, or from the table itself.
@@ -200,19 +203,26 @@ class AdditiveEstimator(GeneralisedLinearEstimator):
 
     def _remedies(self) -> dict[str, str]:
         return family_remedies(self._family_name_, self._family_.kind) | {
-            "shape": "Give the formula a term for that: s(a) for a column a.",
+            "shape": "Give the formula a term for that: s(a) for a number a, or g for a category.",
             "shape pair": "Give the formula a term for that: a:b or s(a, b) for columns a and b.",
-            "serial": "If they come in groups, add (1 | group); if in order of time, s(time).",
+            "serial": "If they come in groups, add (1 | group); if in order of time, compare "
+            "with BayesPolyRegressor(ar_order=1), since a smooth of time can chase such noise.",
         }
 
     def _column_names(self) -> list[str]:
         return self._schema_.names
 
     def _checked_columns(self, features: Sequence[str]) -> tuple[Array, Sequence[str]]:
-        X = self._table_.counted().X
-        is_known = ~np.isnan(X)
-        middle = np.nansum(X, axis=0) / np.maximum(is_known.sum(axis=0), 1)
-        return np.where(is_known, X, middle), features
+        columns: dict[str, Array] = {}
+        for name, x, levels in zip(
+            features, self._table_.counted().X.T, self._schema_.levels, strict=True
+        ):
+            if levels and len(levels) <= MAX_CHECKED_LEVELS:
+                codes = range(len(levels) == 2, len(levels))
+                columns |= {f"{name}_{levels[code]}": x == code for code in codes}
+            else:
+                columns[name] = np.nan_to_num(x, nan=np.nansum(x) / max(np.isfinite(x).sum(), 1))
+        return np.column_stack([*columns.values()]).astype(float), list(columns)
 
     def _is_quick(self) -> bool:
         if self._polynomial_:
@@ -233,7 +243,9 @@ class AdditiveEstimator(GeneralisedLinearEstimator):
         # Correlated effects have a deviation for the intercept, and one for each slope.
         vectors = [name for name in draws if name.startswith("sd(") and draws[name].ndim > 1]
         draws = draws | {f"{x}[{i}]": each for x in vectors for i, each in enumerate(draws[x].T)}
-        return Coefficients.of_linear(draws, self.term_names_, self._parts(), link=self._link)
+        found = Coefficients.of_linear(draws, self.term_names_, self._parts(), link=self._link)
+        terms = [term.name for term in self._model.problem.laws]
+        return found._replace(unlisted=[x for x in features if any(x in term for term in terms)])
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

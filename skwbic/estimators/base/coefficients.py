@@ -30,6 +30,13 @@ class Coefficients(NamedTuple):
     """Estimates of the parameters that are no coefficients, such as the noise's scale."""
     inclusion: Array | None = None
     """In an average over models, the weight of those that hold each term."""
+    unlisted: Sequence[str] = ()
+    """The columns that also act through terms which are not listed, such as a smooth."""
+
+    def hides(self, other: "Coefficients") -> bool:
+        """Whether a term of `other` that this lacks may be among the unlisted, and so not 0."""
+        extra = set(other.terms) - set(self.terms) - {"intercept"}
+        return any(column in term for column in self.unlisted for term in extra)
 
     @classmethod
     def of_draws(cls, columns: Mapping[str, Array], **rest: Any) -> Self:

@@ -16,6 +16,8 @@ LEAST_GAIN = 0.01
 """The nats that mending a misfit must gain, for each exact row's worth of information."""
 LEAST_SKEW, HEAVY, LIGHT = 0.4, 1.0, -0.45
 """The skewness and the excess kurtoses that are worth about as much."""
+FEW_ZEROS = 0.8
+"""Too few zeros are reported below this share of those expected."""
 OUTLYING, LEAST_LEAN = 3.5, 0.15
 LEAST_ROWS = 20
 """Tails, spread and order are not judged on fewer rows."""
@@ -161,7 +163,8 @@ class Checker:
             gain = max(gain, size * worth * excess**2 / (2 * max(share, seen / size)))
         tail = bdtrc(scaled[0] - 1, *scaled[1:]) if excess > 0 else bdtr(*scaled)
         chance = 1.5 * min(tail, chdtrc(1, 2 * gain) / 2)
-        if self._counts(chance, gain, self.whole.information[rows].sum()):
+        is_visible = excess > 0 or seen < FEW_ZEROS * share * size
+        if is_visible and self._counts(chance, gain, self.whole.information[rows].sum()):
             found, expected = is_zero @ self.weights, chances @ self.weights
             text = f"y has {found:,.0f} zeros, where the model expects {expected:,.1f}."
             yield Misfit("zeros", text, "" if excess > 0 else "few")
@@ -230,7 +233,7 @@ class Checker:
         for lag in (1, 2):
             is_pair = self.rows[lag:] - self.rows[:-lag] == lag
             products = (values[lag:] * values[:-lag])[is_pair]
-            mean_square = np.mean(np.square(values)) + 1e-300
+            mean_square = np.square(values).sum() / self.freedom + 1e-300
             # The fit itself makes neighbouring residuals differ.
             bias = np.sum(basis[lag:] * basis[:-lag], axis=1) @ is_pair * mean_square
             total, null = products.sum() + bias, len(products) * mean_square**2
@@ -249,12 +252,16 @@ class Checker:
         kept = self.shrinkage[self.rows] > 0.1
         rows, shares = self.rows[kept], shares[kept]
         ends = [(end[rows] - shifts[kept]) / self.shrinkage[rows] for end in self.residuals[:2]]
-        squares = Moments.between(*ends).square
+        _, means, squares = Moments.between(*ends)
         squares = np.minimum(squares, 9 * squares.mean()) / (squares.mean() + 1e-300)
         terms = np.hstack([ndtri(shares), np.cos(2 * np.pi * shares)])
         terms -= terms.mean(axis=0)
         # Absolute values notice a narrow stretch better, but ranges have no such score.
-        excess = np.sqrt(squares) if self.is_exact else squares
+        excess = np.sqrt(squares)
+        if not self.is_exact:
+            # In a lopsided range, a part of the square only repeats the mean.
+            echo = orthonormal(means[:, None] * np.vander(terms[:, shares.shape[1] - 1], 2))
+            excess = squares - echo @ ((squares - squares.mean()) @ echo)
         sizes, excess = np.square(terms), excess - excess.mean()
         pooled = sizes.sum(axis=0) * excess.var()
         variances = np.maximum(pooled, (2 * pooled + np.square(excess) @ sizes) / 3)
@@ -274,8 +281,11 @@ class Checker:
                 for end, place in zip(ends, places, strict=True)
             )
             of = "fitted values" if best % width == width - 1 else self.names[best % width]
-            text = f"The residuals are {wide / (narrow + 1e-300):.2g} times as wide at {last} {of}"
-            yield Misfit("spread", f"{text} as at {first}.")
+            where = f"at {last} {of} as at {first}"
+            if best < width - 1 and np.isin(self.X[rows, best], (0, 1)).all():
+                where = f"where {of} is {int(last == 'high')} as elsewhere"
+            ratio = wide / (narrow + 1e-300)
+            yield Misfit("spread", f"The residuals are {ratio:.2g} times as wide {where}.")
 
     def _tails(self) -> Iterator[Misfit]:
         # All the rows are seen, since a few outliers matter however many there are.

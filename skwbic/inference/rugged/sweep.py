@@ -20,7 +20,7 @@ MAX_TURNS = 8
 """A stretch whose heights change direction more often is halved, and each half swept again."""
 LEAST_CHANGE = 1e-3
 """Heights that differ by fewer nats are level."""
-NEAR_ZERO, FINEST = 0.004, 2e-5
+NEAR_ZERO, FINEST = 0.01, 2e-4
 """A period whose prior passes through 0 zigzags there without end. So within this share of the
 prior from 0, no stretch is halved below the second."""
 STRETCHES_AT_ONCE = 32
