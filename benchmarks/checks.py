@@ -179,7 +179,7 @@ MISFITS = {("shape", family): bent(family, size) for family, size in BENDS.items
     ("tails", "gamma"): against("gamma", lambda X, eta, rng: rng.lognormal(eta, 0.7), "lognormal"),
     ("spread", "ordinal"): against(
         "ordinal",
-        lambda X, eta, rng: np.digitize(rng.logistic(eta, np.exp(0.6 * X[:, 0])), [0, 2]),
+        lambda X, eta, rng: np.digitize(rng.logistic(eta, np.exp(0.9 * X[:, 0])), [0, 2]),
         "logistic",
     ),
     ("serial", "normal"): by_ratio(

@@ -71,7 +71,7 @@ class Empirical(NamedTuple):
         ordered = np.sort(np.ascontiguousarray(self.draws.T))
         # Each draw stands at the middle of its share of the probability.
         place = np.clip(probability * len(self.draws) - 0.5, 0, len(self.draws) - 1)
-        low, high = ordered[:, int(place)], ordered[:, int(np.ceil(place))]
+        low, high = ordered[..., int(place)].T, ordered[..., int(np.ceil(place))].T
         with np.errstate(invalid="ignore"):
             quantiles = np.fmax(low + place % 1 * (high - low), low)
         return quantiles, quantiles

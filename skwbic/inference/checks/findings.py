@@ -271,7 +271,7 @@ class Checker:
         chances = chdtrc(1, statistics) * np.repeat([1.25, 5.0], width) * width
         # Of columns that agree, the fitted values are named, for which there are remedies.
         best = np.argmin(chances * np.tile(np.r_[np.ones(width - 1), 0.999], 2))
-        if self._counts(chances[best], statistics[best] * squares.var() / 4, len(rows)):
+        if self._counts(chances[best], statistics[best] / 2, self.whole.information[rows].sum()):
             term = terms[:, best]
             ends = [term <= np.quantile(term, 0.25), term >= np.quantile(term, 0.75)]
             ends = [term < 0, term > 0] if ends[0].all() or ends[1].all() else ends
