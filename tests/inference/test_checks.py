@@ -123,7 +123,7 @@ def test_odds_that_are_not_proportional_are_found():
 
     (finding,) = model.fit(survey[["age", "gender", "country"]], y).check()
 
-    assert "country" in finding.message
+    assert finding.name == "spread"
     assert 'family="logistic"' in finding.message
 
 
