@@ -81,15 +81,14 @@ def sleep_in_pymc(y, days):
         # These two stand in for flat priors, and their densities are taken out again.
         level, log_variance = pm.Uniform("level", 0, 600), pm.Uniform("log_variance", 4, 9)
         variance, (a, b, c) = pt.exp(log_variance), (pm.Normal(name) for name in "abc")
-        slope = pm.Cauchy("slope", 0, pt.sqrt(variance))
         radius, angle = pt.sqrt((a - c) ** 2 / 4 + b**2 / 2), pt.arctan2(b * 2**0.5, a - c) / 2
-        left, total = (own[:, 0] - level, own[:, 1] - slope), within
-        log_l = -n / 2 * pt.log(2 * np.pi * variance)
-        for sign, turn in [(1, angle), (-1, angle + np.pi / 2)]:
-            quantile = ((a + c) / 2 + sign * radius) / 2**0.5
-            inflation = 1 + 10 * (pt.erfc(-quantile) / pt.erfc(quantile)) ** 2
-            total += 10 * pt.sum((pt.cos(turn) * left[0] + pt.sin(turn) * left[1]) ** 2) / inflation
-            log_l -= len(y) / 2 * pt.log(inflation)
+        quantiles = ((a + c) / 2 + np.array([1, -1]) * radius) / 2**0.5
+        ratios = (pt.erfc(-quantiles) / pt.erfc(quantiles)) ** 2
+        turns = angle + np.array([0, np.pi / 2])
+        slope = pm.Cauchy("slope", 0, pt.sqrt(variance * (1 + pt.sum(ratios * pt.sin(turns) ** 2))))
+        left = pt.cos(turns) * (own[:, :1] - level) + pt.sin(turns) * (own[:, 1:] - slope)
+        total = within + 10 * pt.sum(left**2 / (1 + 10 * ratios))
+        log_l = -n / 2 * pt.log(2 * np.pi * variance) - len(y) / 2 * pt.sum(pt.log1p(10 * ratios))
         pm.Potential("log_l", log_l - total / variance / 2 + np.log(600 * 5))
     return model
 

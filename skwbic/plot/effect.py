@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from skwbic.estimators.base.additive import AdditiveEstimator
-from skwbic.estimators.base.shapes import Shape, shapes
+from skwbic.estimators.base.shapes import Shape, scale_of, shapes
 from skwbic.plot.base import Display, add_legend, plain
 from skwbic.selection.candidates.wrappers import final_step
 
@@ -29,6 +29,8 @@ class EffectDisplay(Display):
         lower limit, the mean and the upper limit, in shape `(3, outputs, *axes)`.
     classes : sequence, default=()
         The label of each output, where there are several.
+    label : str, default="effect"
+        Of the vertical axes.
 
     Attributes
     ----------
@@ -36,8 +38,10 @@ class EffectDisplay(Display):
     figure_ : matplotlib Figure
     """
 
-    def __init__(self, effects: Mapping[str, Shape], *, classes: Sequence[Any] = ()) -> None:
-        self.effects, self.classes = effects, classes
+    def __init__(
+        self, effects: Mapping[str, Shape], *, classes: Sequence[Any] = (), label: str = "effect"
+    ) -> None:
+        self.effects, self.classes, self.label = effects, classes, label
 
     @classmethod
     def from_estimator(
@@ -74,7 +78,9 @@ class EffectDisplay(Display):
                 f"begin {list(known)[:MAX_PANELS]}; got {terms!r}."
             )
         effects = {name: known[name]() for name in wanted}
-        return cls(effects, classes=getattr(model, "classes_", ())).plot(ax=ax)
+        return cls(effects, classes=getattr(model, "classes_", ()), label=scale_of(model)).plot(
+            ax=ax
+        )
 
     def plot(self, ax: Any = None) -> Self:
         """Draw on `ax`, which holds one Axes for each effect, or on a new figure."""
@@ -97,6 +103,7 @@ class EffectDisplay(Display):
     def _draw(self, ax: Any, shape: Shape) -> None:
         (x, *second), ends = shape.axes, shape.ends
         ax.set_xlabel(plain(shape.names[0]))
+        ax.tick_params(axis="x", labelrotation=45 * (x.dtype.kind == "M"))
         labels, title = list(self.classes) if ends.shape[1] > 1 else [], None
         if second:
             # Of several classes, a pair shows the last.
@@ -106,7 +113,9 @@ class EffectDisplay(Display):
                 surface = ax.contourf(
                     x, *second, ends[1, -1].T, 12, cmap="RdBu_r", vmin=-reach, vmax=reach
                 )
-                ax.figure.colorbar(surface, cax=ax.inset_axes([1.02, 0, 0.04, 1]), label="effect")
+                bar = ax.inset_axes([1.02, 0, 0.04, 1])
+                ax.figure.colorbar(surface, cax=bar, label=plain(self.label))
+                ax.plot(*shape.seen, ".", color="0.2", markersize=1.5, alpha=0.4)
                 ax.set_ylabel(plain(shape.names[1]))
                 return
             ends, labels, title = ends[:, -1].swapaxes(1, 2), list(second[0]), plain(shape.names[1])
@@ -128,14 +137,19 @@ class EffectDisplay(Display):
         if x.dtype.kind == "U" or (len(x) == 2 and x.dtype != object):
             ticks = [plain(f"{value:g}" if x.dtype.kind == "f" else value) for value in x]
             ax.set_xticks(range(len(x)), ticks, rotation=90 * (sum(map(len, ticks)) > 30))
+            ax.tick_params(axis="x", labelsize="medium" if len(x) < 12 else "x-small")
             ax.set_xlim(-0.5, len(x) - 0.5)
-        elif shape.rug is not None:
-            heights = np.full(len(shape.rug), 0.02)
+        elif shape.seen:
+            heights = np.full(len(shape.seen[0]), 0.02)
             ax.plot(
-                shape.rug, heights, "|", color="0.3", alpha=0.3, transform=ax.get_xaxis_transform()
+                shape.seen[0],
+                heights,
+                "|",
+                color="0.3",
+                alpha=0.3,
+                transform=ax.get_xaxis_transform(),
             )
-            ax.tick_params(axis="x", labelrotation=45 * (x.dtype.kind == "M"))
         ax.axhline(0, color="0.8", lw=1, zorder=0)
-        ax.set_ylabel("effect")
+        ax.set_ylabel(plain(self.label))
         if 1 < len(handles) <= MAX_LINES:
             add_legend(ax, handles, labels, title=title, fontsize="x-small", framealpha=0.5)

@@ -1,6 +1,7 @@
 """What the additive estimators share: from a formula, or none, to a model."""
 
 from collections.abc import Iterator, Sequence
+from itertools import combinations
 from typing import Any, Self
 
 import numpy as np
@@ -14,9 +15,11 @@ from skwbic.estimators.base.generalised import GeneralisedLinearEstimator, famil
 from skwbic.estimators.base.regression import (
     ROWS_AT_ONCE,
 )
-from skwbic.estimators.inputs.formula import Formula, quoted
+from skwbic.estimators.inputs.columns import Column, as_frame, is_frame, read_column
+from skwbic.estimators.inputs.formula import Formula, quoted, writable
 from skwbic.estimators.inputs.validation import (
     Table,
+    check_finite,
     read_coded,
     read_row_data,
 )
@@ -30,7 +33,7 @@ from skwbic.models.additive.engine import AdditiveSampler
 from skwbic.models.additive.fitting import fit_problem
 from skwbic.models.additive.model import AdditiveModel
 from skwbic.models.additive.problem import Problem, Rows, pick
-from skwbic.models.additive.terms import Interaction
+from skwbic.models.additive.terms import Group, Interaction
 from skwbic.models.additive.variances import LogLogistic
 from skwbic.models.glm.families import FAMILIES, Family
 from skwbic.models.glm.model import GeneralisedLinear
@@ -41,6 +44,8 @@ from skwbic.numerics.threads import one_blas_thread
 
 MAX_CHECKED_LEVELS = 12
 """A category of up to so many levels is checked level by level."""
+QUICK_WIDTH = 2**14
+"""A model whose evaluation holds this many numbers gives its draws within a few seconds."""
 
 
 class AdditiveEstimator(GeneralisedLinearEstimator):
@@ -84,6 +89,21 @@ class AdditiveEstimator(GeneralisedLinearEstimator):
 
     def _read_new(self, X: Any) -> Array:
         check_is_fitted(self)
+        schema = self._schema_
+        if self._formula_ and is_frame(X):
+            frame, used = as_frame(X), [schema.names[i] for i in self._formula_.used]
+            if {*used} <= {*frame.columns} and {*frame.columns} != {*schema.names} != {*used}:
+                columns = {
+                    name: read_column(frame.get_column(name))
+                    if name in used
+                    else Column(name, np.full(len(frame), np.nan))
+                    for name in schema.names
+                }
+                for name in used:
+                    check_finite(
+                        np.where(np.isnan(x := columns[name].values), 0, x), f"Column {name!r} of X"
+                    )
+                return schema.read(columns)
         return read_coded(self, X, reset=False, allow_missing=True)
 
     def _read_fitted(self, X: Any, sample_weight: ArrayLike | None) -> Array:
@@ -105,7 +125,7 @@ class AdditiveEstimator(GeneralisedLinearEstimator):
             self._is_penalised_ = _varies(X)
         else:
             formula = self._formula_ = Formula(
-                self.formula, X, rows.weights, schema.names, schema.levels
+                self.formula, X, rows.weights, writable(schema.names), schema.levels
             )
             X, names, intercept = formula(X), formula.fixed.names, formula.fixed.intercept
             self._is_penalised_, self.formula_ = bool(formula.terms), str(formula)
@@ -118,15 +138,26 @@ class AdditiveEstimator(GeneralisedLinearEstimator):
         scale = (
             1.0 if isinstance(prior, priors.Normal) else positive(prior.scale, "The prior's scale")
         )
+        groups = [t for t in self._formula_.terms if isinstance(t, Group)] if self._formula_ else []
         bound = Rows(
-            family, X, y, rows.weights, datum, prior, fixed=range(len(names)), intercept=intercept
+            family,
+            X,
+            y,
+            rows.weights,
+            datum,
+            prior,
+            fixed=range(len(names)),
+            intercept=intercept,
+            groups=groups,
         )
         if self._formula_:
             laws = dict.fromkeys(self._formula_.terms, LogLogistic(scale * np.sqrt(family.unit)))
             model = AdditiveModel(fit_problem(Problem(bound, laws)), names)
         else:
             kinds = [levels is not None for levels in schema.levels]
-            fit, cost = automatic_fit(bound, list(map(quoted, schema.names)), kinds, scale)
+            fit, cost = automatic_fit(
+                bound, list(map(quoted, writable(schema.names))), kinds, scale
+            )
             has_pairs = any(isinstance(term, Interaction) for term in fit.problem.laws)
             model = AdditiveModel(fit, names, cost, is_searched=has_pairs)
             self.formula_ = describe(fit.problem.laws)
@@ -214,10 +245,11 @@ class AdditiveEstimator(GeneralisedLinearEstimator):
 
     def _checked_columns(self, features: Sequence[str]) -> tuple[Array, Sequence[str]]:
         columns: dict[str, Array] = {}
-        for name, x, levels in zip(
-            features, self._table_.counted().X.T, self._schema_.levels, strict=True
-        ):
-            if levels and len(levels) <= MAX_CHECKED_LEVELS:
+        X, y, *_ = self._table_.counted()
+        for name, x, levels in zip(features, X.T, self._schema_.levels, strict=True):
+            if np.array_equal(x, np.asarray(y)):  # a formula's table may hold y itself
+                columns[name] = 0 * x
+            elif levels and len(levels) <= MAX_CHECKED_LEVELS:
                 codes = range(len(levels) == 2, len(levels))
                 columns |= {f"{name}_{levels[code]}": x == code for code in codes}
             else:
@@ -237,15 +269,48 @@ class AdditiveEstimator(GeneralisedLinearEstimator):
             return self._polynomial_._coefficients(self.term_names_)
         if not self._is_penalised_:
             return super()._coefficients(self.term_names_)
-        draws = self._analysis.kept(
-            "normal", lambda: self._model.parameters(self._model.normal_draws(POSTERIOR_DRAWS))
-        )
-        # Correlated effects have a deviation for the intercept, and one for each slope.
-        vectors = [name for name in draws if name.startswith("sd(") and draws[name].ndim > 1]
-        draws = draws | {f"{x}[{i}]": each for x in vectors for i, each in enumerate(draws[x].T)}
-        found = Coefficients.of_linear(draws, self.term_names_, self._parts(), link=self._link)
+        found = self._analysis.kept("coefficients", self._penalised_coefficients)
         terms = [term.name for term in self._model.problem.laws]
         return found._replace(unlisted=[x for x in features if any(x in term for term in terms)])
+
+    def _penalised_coefficients(self) -> Coefficients:
+        model, schema, names = self._model, self._schema_, self.term_names_
+        # An effect between a few groups has long tails, which only true draws show.
+        is_drawn = names and model.rows.groups and model.target.width <= QUICK_WIDTH
+        theta = self._analysis.posterior if is_drawn else model.normal_draws(POSTERIOR_DRAWS)
+        named = model.parameters(theta)
+        draws = {key: each for key, each in named.items() if "(" not in key}
+        if not self._formula_ and (effects := model.main_effects(theta)):
+            names = [
+                schema.names[i] + (f"_{levels[code]}" if (levels := schema.levels[i]) else "")
+                for i, code in effects
+            ]
+            draws["coef"] = model.by_class(np.stack(list(effects.values()), axis=2))
+            # The intercept is that of a line through the mean row with these slopes.
+            X, _, weights, _ = self._table_.counted()
+            columns = [X[:, i] == code if schema.levels[i] else X[:, i] for i, code in effects]
+            middle = np.ma.average(np.ma.masked_invalid(np.array(columns, float)), 1, weights)
+            shift = (
+                model.by_class(model.mean_penalised(theta))[..., 0] - draws["coef"] @ middle.data
+            )
+            if "cutpoints" in draws:
+                draws["cutpoints"] = draws["cutpoints"] - shift
+            else:
+                draws["intercept"] = draws["intercept"] + shift
+        for group in model.rows.groups:
+            parts, sd = (
+                ["intercept"] * group.intercept + list(group.slopes),
+                named[f"sd{group.name}"],
+            )
+            if not group.is_correlated:
+                draws[f"sd{group.name}"] = sd
+                continue
+            draws |= {f"sd of {x} in {group.name}": sd[:, i] for i, x in enumerate(parts)}
+            for i, j in combinations(range(len(parts)), 2):
+                key = f"correlation of {parts[i]} and {parts[j]} in {group.name}"
+                draws[key] = named[f"corr{group.name}"][:, i, j]
+        draws |= {f"size of {name}": np.array([x]) for name, x in model.smooth_sizes().items()}
+        return Coefficients.of_linear(draws, names, self._parts(), link=self._link)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -15,6 +15,8 @@ from skwbic.numerics.arrays import Array
 N_DRAWS = 1000
 N_AVERAGED = 24
 """The rows over which an effect that interacts with other columns is averaged."""
+MAX_SEEN, MAX_NAMED = 1000, 30
+"""The rows that are marked, and the levels of a group that are named and not just ranked."""
 N_POINTS = {1: 80, 2: 24}
 """Along each axis of one column, and of a pair."""
 
@@ -26,8 +28,8 @@ class Shape(NamedTuple):
     axes: list[Array]
     ends: Array
     """The lower limit, the mean and the upper limit, in shape (3, outputs, *axes)."""
-    rug: Array | None = None
-    """Some of the values that a numeric first axis took in the fit."""
+    seen: tuple[Array, ...] = ()
+    """Each axis at some rows of the fit."""
 
 
 def shapes(estimator: AdditiveEstimator, coverage: float) -> dict[str, Callable[[], Shape]]:
@@ -35,6 +37,12 @@ def shapes(estimator: AdditiveEstimator, coverage: float) -> dict[str, Callable[
     if not 0 < coverage < 1:
         raise ValueError(f"coverage must lie between 0 and 1, as 0.95 does; got {coverage!r}.")
     return dict(_Shapes(estimator, coverage))
+
+
+def scale_of(estimator: AdditiveEstimator) -> str:
+    """Say what the effects are on."""
+    link, (target, *_) = estimator._link, estimator._targets_
+    return f"effect on {link + ' of ' * bool(link)}{target}"
 
 
 class _Shapes:
@@ -80,8 +88,18 @@ class _Shapes:
     def _of_group(self, group: Group, index: int, title: str) -> Shape:
         draws = self.named[group.name].reshape(len(self.draws), -1, group.n_levels, group.width)
         ends = self._ends(draws[..., index])
-        ranks = np.arange(1, group.n_levels + 1).astype(object)
-        return Shape([f"{title},\nlevels by rank"], [ranks], ends[..., ends[1, 0].argsort()])
+        order = ends[1, 0].argsort()
+        if group.n_levels > MAX_NAMED:
+            ranks = np.arange(1, group.n_levels + 1).astype(object)
+            return Shape([f"{title},\nlevels by rank"], [ranks], ends[..., order])
+        formula = self.estimator._formula_
+        columns = [formula.source(i) if formula else i for i in group.columns]
+        labels = [":".join(map(self._label, columns, level)) for level in group.levels[order]]
+        return Shape([title], [np.array(labels)], ends[..., order])
+
+    def _label(self, column: int, value: float) -> str:
+        levels = self.schema.levels[column]
+        return str(levels[int(value)]) if levels and not np.isnan(value) else f"{value:.12g}"
 
     def _axis(self, column: int, size: int) -> tuple[Array, Array]:
         """Return the points at which to show a column, and the share of the rows nearest each."""
@@ -116,14 +134,10 @@ class _Shapes:
         eta = self._predictors(X).reshape(len(self.draws), -1, len(points))
         eta = eta - (eta @ np.prod(np.meshgrid(*shares, indexing="ij"), axis=0).ravel())[..., None]
         axes = [self._shown(column, grid) for column, grid in zip(columns, grids, strict=True)]
-        seen = self.X[:: -(-len(self.X) // 1000), columns[0]]
-        rug = (
-            None
-            if self.schema.levels[columns[0]]
-            else self._shown(columns[0], seen[~np.isnan(seen)])
-        )
+        some = self.X[:: -(-len(self.X) // MAX_SEEN), columns]
+        seen = tuple(map(self._shown, columns, some[~np.isnan(some).any(axis=1)].T))
         ends = self._ends(eta).reshape(3, -1, *map(len, grids))
-        return Shape([self.schema.names[column] for column in columns], axes, ends, rug)
+        return Shape([self.schema.names[column] for column in columns], axes, ends, seen)
 
     def _shown(self, column: int, values: Array) -> Array:
         if levels := self.schema.levels[column]:

@@ -32,6 +32,17 @@ SIDE_RANK = 5
 TOKENS = re.compile(r"""`[^`]*`|"[^"]*"|'[^']*'|\*\*|.""", re.DOTALL)
 
 
+def writable(names: Sequence[str]) -> list[str]:
+    """Return what a formula calls the columns: no name may end its backticks, and become code."""
+    found = list(names)
+    for i, name in enumerate(names):
+        if (safe := re.sub(r"[`\\]", "_", name) + "_" * (name in ("", "1"))) != name:
+            while safe in found:
+                safe += "_"
+            found[i] = safe
+    return found
+
+
 def quoted(name: str) -> str:
     """Write a column's name as a formula needs it."""
     return name if name.isidentifier() else f"`{name}`"
@@ -148,7 +159,9 @@ def _groupings(text: str, sides: list[str]) -> list[Grouping]:
             f"In the formula, {text!r} is no group term. Write (1 | g), (a | g), (1 | g / h) for "
             "nested groups, or (1 | g) + (0 + a | g) for uncorrelated slopes."
         )
-    nested = [tuple(_parts(part, ":")) for part in _parts(sides[1], "/")]
+    nested = [
+        tuple(_inside(x, "C") or x for x in _parts(part, ":")) for part in _parts(sides[1], "/")
+    ]
     return [Grouping(sides[0], sum(nested[: i + 1], ())) for i in range(len(nested))]
 
 
@@ -180,6 +193,11 @@ class Columns:
             if levels[column] is not None or name in made:
                 self._seen[column] = np.unique(X[:, column])
                 counts[name] = len(self._seen[column])
+        self._whole = [
+            name
+            for name in made & counts.keys()
+            if not self._levels[name] and not np.any(self._seen[self._used[name]] % 1)
+        ]
         for term in formula:
             width = np.prod([counts.get(name, 1.0) for name in variables_of([term], names)])
             if width > MAX_COEFFICIENTS or width * len(X) > MAX_CELLS:
@@ -207,6 +225,7 @@ class Columns:
             },
             index=range(len(X)),
         )
+        frame = frame.astype(dict.fromkeys(self._whole, int))
         try:
             with np.errstate(all="ignore"), warnings.catch_warnings():
                 warnings.simplefilter("error", DataMismatchWarning)
@@ -259,7 +278,8 @@ def read_terms(text: str, names: Sequence[str]) -> Any:
     try:
         terms = formulaic.Formula(text, _context={"__formulaic_variables_available__": list(names)})
     except (formulaic.errors.FormulaicError, SyntaxError) as error:
-        raise ValueError(f"{text!r} in the formula cannot be read. {error}") from error
+        plain = re.sub(r"\x1b\[[\d;]*m", "", str(error))
+        raise ValueError(f"{text!r} in the formula cannot be read. {plain}") from error
     if not isinstance(terms, formulaic.SimpleFormula):
         raise ValueError(
             f"{text!r} in the formula has several parts. Write a group term as (1 | g)."
@@ -294,7 +314,8 @@ def _names_in(code: str, names: Sequence[str]) -> Iterator[str]:
     words = r"""`([^`]*)`|"[^"]*"|'[^']*'|(?<![\w.])([^\W\d]\w*)\b(\s*(?:[.(]|=(?!=)))?"""
     for in_quotes, word, follower in re.findall(words, code):
         is_free = word and not follower and re.search(rf"\(\s*{word}\s*[,)]", code)
-        if in_quotes or is_free or (word in names and not follower.strip().startswith(("(", "="))):
+        is_column = word in names and not follower.strip().startswith(("(", "="))
+        if in_quotes or is_free or (is_column and (word, follower.strip()) != ("np", ".")):
             yield in_quotes or word
 
 
@@ -399,6 +420,15 @@ class Formula:
                 )
             )
 
+    def source(self, feature: int) -> int:
+        """Return the table's column behind a grouping factor's."""
+        return self._copied[feature - self.n_fixed]
+
+    @property
+    def used(self) -> set[int]:
+        """The columns of the table that any term reads."""
+        return {*self._copied, *(i for part in self._parts for i in part._used.values())}
+
     @property
     def column_sets(self) -> list[tuple[int, ...]]:
         """The columns of the table that each fixed or smooth term reads."""
@@ -467,6 +497,7 @@ def complete(parsed: Parsed, names: list[str], levels: Sequence[Any]) -> Parsed:
 
 def with_lower_orders(formula: str | None, names: list[str], levels: Sequence[Any]) -> str:
     """Return a formula in which each term has its lower orders; None has a term for each column."""
+    names = writable(names)
     if formula is None:
         columns = zip(map(quoted, names), levels, strict=True)
         return " + ".join(f"s({name})" if kinds is None else name for name, kinds in columns)

@@ -130,7 +130,7 @@ class Solution:
             if self._first and term is design.terms[0]:
                 matrix -= _squares(self.own, term)
             matrices.append(matrix)
-        return Moments(variances.sums(1 - self._diagonal(loadings)), matrices)
+        return variances.gather(self.scales, 1 - self._diagonal(loadings), matrices)
 
     def products(self, variances: Variances, first: Array, second: Array) -> Moments:
         """Return the symmetric products of two sets of standard coefficients, term by term."""
@@ -139,7 +139,7 @@ class Solution:
             place = variances.design.place(term)
             matrix = _squares(first[:, place], term, second[:, place])
             matrices.append((matrix + matrix.swapaxes(1, 2)) / 2)
-        return Moments(variances.sums(first * second), matrices)
+        return variances.gather(self.scales, first * second, matrices)
 
 
 def by_level(matrices: Array, values: Array) -> Array:

@@ -30,6 +30,8 @@ ROUNDING = 1e-13
 INTERPOLATED = 1e-6
 """The share that is taken for noise at least, where the terms could pass through every row."""
 DIFFERENCE = 0.01
+MANY_VARIANCES = 64
+"""More are taken for independent, since their joint curvature needs a solution for each."""
 LEAST_CURVATURE = 0.5
 """Of the variances' log posterior, along a ridge. The prior alone has 1."""
 
@@ -79,6 +81,15 @@ class Fit:
     @cached_property
     def doubt(self) -> tuple[Array, Array]:
         """A root of the posterior covariance of `theta`, and the coefficients' slopes along it."""
+        variances = self.problem.variances
+        if variances.n_dim > MANY_VARIANCES and not variances.correlated:
+            setting, solution, found, expected = self._solve(self.theta)
+            spreads = setting.curvatures(found, expected)[0] ** -0.5
+            pulls = (
+                solution.mean[0, :, None] * variances.membership() * 2 * setting.slopes * spreads
+            )
+            moves = solution.scales.outward(solution.colour(solution.whiten(pulls[None])))
+            return np.diag(spreads), moves[0]
         gradients, coefficients = [], []
         for theta in self.theta + DIFFERENCE * np.eye(len(self.theta) + 1, len(self.theta), -1):
             setting, solution, found, expected = self._solve(theta)

@@ -4,13 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
-from scipy.sparse import csr_array
 from scipy.special import logit
 
 from skwbic.inference.model import Evaluation, Gaussian
 from skwbic.models.additive.elimination import Solution, by_level
 from skwbic.models.additive.fitting import Fit
-from skwbic.models.additive.problem import Expansion, clipped, sites_at, weigh
+from skwbic.models.additive.problem import Expansion, clipped, members, sites_at, weigh
 from skwbic.models.additive.targets import Integrated, LeftOut, standard_log_density
 from skwbic.models.additive.terms import Group
 from skwbic.models.additive.variances import Moments, Scales, Setting
@@ -168,9 +167,8 @@ class Laplace(Integrated):
         log_prior += standard_log_density(standard[:, ridge > 0]) - np.log(sizes).sum(axis=1)
         surplus = np.square(standard).sum(axis=1, keepdims=True) - ridge.sum()
         by_theta, by_extra = -theta, surplus / 2 * rows.has_noise - precision * extra
-        for term in rows.fixed_laws:
-            index = self.variances.index(term)
-            by_theta[:, index] += mode.setting.slopes[:, index] * surplus
+        by_size = np.pad(np.square(standard) - ridge, [(0, 0), (problem.n_penalised, 0)])
+        by_theta += mode.setting.gradient(self.variances.gather(mode.scales, by_size))
         return Evaluation(
             log_prior + rows.effects.log_flat_density + beta * value,
             value,
@@ -219,7 +217,7 @@ class Laplace(Integrated):
         """Integrate each level about `centre` on a randomly shifted lattice, and pick a node."""
         group, X, shape = self.design.terms[0], self.design.X, solution.own.shape[:3]
         codes, values, size = group.codes(X), group.values(X), shape[2]
-        members = _members(codes)
+        by_levels = members(codes)
         n_nodes = LINE_NODES if size == 1 else LATTICE_NODES
         generator = np.array([pow(LATTICE_STEP, i, n_nodes) for i in range(size)]) / n_nodes
         shifts, root = rng.random(shape), solution.scales.root(0, size).swapaxes(1, 2)
@@ -231,7 +229,7 @@ class Laplace(Integrated):
             step = by_level(solution.own, white).reshape(shape)
             at_rows = (step @ root)[:, codes].reshape(len(eta), *values.shape, -1)
             found = self.rows.expand(eta + np.einsum("rs,wrsa->war", values, at_rows), extra)
-            log_mass = (members @ found.by_row.T).T + standard_log_density(centre + step)
+            log_mass = (by_levels @ found.by_row.T).T + standard_log_density(centre + step)
             log_mass += np.log(NODE_SCALE / (uniform * (1 - uniform))).sum(axis=2)
             total = np.logaddexp(total, np.where(np.isnan(log_mass), -np.inf, log_mass))
             is_picked = -rng.standard_exponential(shape[:2]) < log_mass - total
@@ -246,8 +244,8 @@ class Laplace(Integrated):
             return None
         group = max(groups, key=lambda term: term.n_levels)
         codes, values, place = group.codes(rows.X), group.values(rows.X)[:, 0], design.place(group)
-        members, found = _members(codes), np.empty((len(theta), len(codes)))
-        information = members @ (self.fit.sites.weight[0, 0, 0] * np.square(values))
+        by_levels, found = members(codes), np.empty((len(theta), len(codes)))
+        information = by_levels @ (self.fit.sites.weight[0, 0, 0] * np.square(values))
         for some in blocks(len(theta), len(codes)):
             scales = problem.scales(self.variances.at(theta[some]), extra[some])
             inverse = np.linalg.inv(scales.root(place.start, group.width))
@@ -261,13 +259,8 @@ class Laplace(Integrated):
                 with np.errstate(all="ignore"):
                     by_row = rows.expand(eta + (shift[:, codes] * values)[:, None], extra[some])[0]
                 by_row = np.fmax(by_row, -1e12)
-                mass = (members @ by_row.T).T - shift * (pull + bend * shift / 2) + log_width
+                mass = (by_levels @ by_row.T).T - shift * (pull + bend * shift / 2) + log_width
                 with_row = np.logaddexp(with_row, mass)
                 without = np.logaddexp(without, mass[:, codes] - by_row / rows.weights)
             found[some] = with_row[:, codes] - without
         return lambda block: found[:, block]
-
-
-def _members(codes: Array) -> csr_array:
-    """Return the matrix that sums rows by level."""
-    return csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))))

@@ -12,13 +12,14 @@ from skwbic.inference.checks.residuals import QuantileResiduals
 from skwbic.inference.criteria.table import PENALISED
 from skwbic.inference.model import Maximum, Model
 from skwbic.inference.smooth.sketch import standard_points
+from skwbic.models.additive.design import FEW_LEVELS
 from skwbic.models.additive.elimination import by_level
 from skwbic.models.additive.fitting import Fit, NormalFit, fit_problem, symmetric_root
 from skwbic.models.additive.laplace import Laplace
 from skwbic.models.additive.problem import Problem, pick
 from skwbic.models.additive.subsets import AdditiveSubsets
 from skwbic.models.additive.targets import LEVEL, Collapsed, Integrated, climb
-from skwbic.models.additive.terms import Group, Term
+from skwbic.models.additive.terms import Curve, Group, Interaction, Line, Lines, Term
 from skwbic.models.additive.variances import Scales
 from skwbic.models.glm.forecast import expected, forecast
 from skwbic.models.glm.model import GeneralisedLinear
@@ -180,6 +181,50 @@ class AdditiveModel(Model):
             if term.is_correlated:
                 named[f"corr{term.name}"] = covariance / deviations[:, None] / deviations[..., None]
         return named
+
+    def main_effects(self, theta: Array) -> dict[tuple[int, int], Array]:
+        """Summarise a fit without a formula, by column and level, in shape (draws, predictors).
+
+        A number has the least-squares slope of its line and curve, and level 0. Each of a few
+        levels but the first has its difference from the first.
+        """
+        design, X, k = self.problem.design, self.rows.X, self.family.n_predictors
+        coefficients = self._split(theta)[2].reshape(len(theta), -1, k)
+        found: dict[tuple[int, int], Array] = {}
+        for term in self.problem.laws:
+            own = coefficients[:, design.starts[term] :][:, : term.n_levels * term.width]
+            if isinstance(term, Group) and term.n_levels <= FEW_LEVELS:
+                for i in np.flatnonzero(term.levels[:, 0] > 0).tolist():
+                    found[term.columns[0], int(term.levels[i, 0])] = own[:, i] - own[:, 0]
+            for i, column in enumerate(term.columns * isinstance(term, Line | Lines | Curve)):
+                weights, x = self.weights * ~np.isnan(X[:, column]), np.nan_to_num(X[:, column])
+                x -= np.average(x, weights=weights)
+                pull = weights * x / (weights @ np.square(x))
+                if isinstance(term, Lines):
+                    slope = own[:, i] / (term.scales[i] * np.sqrt(term.width))
+                else:
+                    sums = (pull[rows] @ term.values(X[rows]) for rows in blocks(len(X), 8))
+                    slope = np.tensordot(own, np.sum(list(sums), axis=0), (1, 0))
+                found[column, 0] = found.get((column, 0), 0) + slope
+        return dict(sorted(found.items()))
+
+    def mean_penalised(self, theta: Array) -> Array:
+        """Return the penalised terms' mean over the rows, in shape (draws, predictors, 1)."""
+        design, k = self.problem.design, self.family.n_predictors
+        means = (
+            design.collect(np.eye(k)[..., None] * self.weights / self.n) * ~self.problem.is_fixed
+        )
+        return (self._split(theta)[2] @ means.T)[..., None]
+
+    def smooth_sizes(self) -> dict[str, float]:
+        """Return the root mean square, over the rows, of each fitted curve and interaction."""
+        design, found = self.problem.design, {}
+        for term in self.problem.laws:
+            if isinstance(term, Curve | Interaction):
+                own = self.fit.coefficients[None, design.place(term)]
+                squares = np.square(design.of([term]).predictors(own)[0]).mean(axis=0)
+                found[term.name] = float(np.sqrt(np.average(squares, weights=self.weights)))
+        return found
 
     def by_class(self, values: Array) -> Array:
         """Show shape (draws, predictors, any) as the family shows its coefficients."""

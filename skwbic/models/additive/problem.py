@@ -5,12 +5,13 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from skwbic import priors
 from skwbic.inference.model import FLAT_INTERCEPT, JEFFREYS_NOISE
 from skwbic.models.additive.design import Design, Sites
-from skwbic.models.additive.terms import Term
-from skwbic.models.additive.variances import Law, RootOf, Scales, Setting, Variances
+from skwbic.models.additive.terms import Group, Term
+from skwbic.models.additive.variances import Law, Overlap, RootOf, Scales, Setting, Variances
 from skwbic.models.glm.families import Family
 from skwbic.models.glm.focus import Data, focus
 from skwbic.models.glm.prior import FixedEffects
@@ -18,6 +19,11 @@ from skwbic.models.linear.conjugate import InverseGamma
 from skwbic.numerics.arrays import Array
 from skwbic.numerics.checks import positive
 from skwbic.numerics.least_squares import LeastSquares
+
+
+def members(codes: Array) -> csr_array:
+    """Return the matrix that sums rows by level."""
+    return csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))))
 
 
 class Zellner:
@@ -37,9 +43,37 @@ class Zellner:
             family.centre * intercept,
         )
         self.rank = self.width = fit.rank
+        self._row_precisions = weights / np.square(sigma)
         self.precisions = (np.arange(fit.rank) >= intercept).astype(float)
         self.log_flat_density = -intercept / 2 * np.log(fit.total_precision)
         self.improper_factors = frozenset([FLAT_INTERCEPT] * intercept)
+
+    def align(
+        self, columns: Array, X: Array, groups: Sequence[Group], unit: float
+    ) -> dict[Term, Overlap]:
+        """Turn the proper coordinates so that each lies between groups or within them."""
+        first, roots = int(self.basis.intercept), np.sqrt(self._row_precisions)[:, None]
+        design, fits = self.design(columns)[first:].T * roots, {}
+        total = np.zeros((design.shape[1],) * 2)
+        for i, group in enumerate(groups):
+            values = group.values(X) * roots
+            both = values[:, :, None] * np.hstack([values, design])[:, None]
+            sums = members(group.codes(X)) @ both.reshape(len(X), -1)
+            own, cross = np.split(sums.reshape(group.n_levels, group.width, -1), [group.width], 2)
+            effects = np.linalg.pinv(own, 1e-10, hermitian=True) @ cross
+            fits[group] = effects, np.einsum("lai,laj->ij", cross, effects)
+            # Unequal weights keep apart what different groups, or different slopes, can mimic.
+            ranks = np.log(2 + i + np.arange(group.width) / group.width)
+            total += np.einsum("lai,a,laj->ij", cross, ranks, effects)
+        axes = np.linalg.eigh(total + total.T)[1]
+        self._to_basis[:, first:] = self._to_basis[:, first:] @ axes
+        overlaps: dict[Term, Overlap] = {}
+        for group, (effects, fitted) in fits.items():
+            squares = np.einsum("laj,lbj->jab", effects @ axes, effects @ axes)
+            sizes = unit * squares.trace(0, 1, 2)[:, None, None]
+            shares = (axes * (fitted @ axes)).sum(axis=0).clip(0, 1)
+            overlaps[group] = Overlap(shares, squares / np.where(sizes > 0, sizes, 1))
+        return overlaps
 
     def design(self, X: Array) -> Array:
         """Return the value of each coordinate, in shape (width, rows)."""
@@ -92,6 +126,7 @@ class Rows:
         *,
         fixed: Sequence[int],
         intercept: bool,
+        groups: Sequence[Group] = (),
     ) -> None:
         self.family, self.X, self.weights, self.fixed = family, X, weights, fixed
         self.given, self.datum, self.prior = y, datum, prior
@@ -99,8 +134,12 @@ class Rows:
         self.n, columns = float(weights.sum()), pick(X, fixed)
         self.has_noise = JEFFREYS_NOISE in family.improper_extras
         self.effects: Zellner | FixedEffects
+        self.groups = groups
+        self.overlaps: dict[Term, Overlap] = {}
         if isinstance(prior, priors.ZellnerSiow):
             self.effects = Zellner(family, columns, y, weights, datum, intercept=intercept)
+            if groups and self.effects.rank > intercept:
+                self.overlaps = self.effects.align(columns, X, groups, family.unit)
         else:
             guess = family.first_guess(self.y) - offset
             build = partial(
@@ -123,7 +162,12 @@ class Rows:
         """Return the same rows with other fixed effects."""
         data = self.X, self.given, self.weights, self.datum
         return Rows(
-            self.family, *data, self.prior, fixed=fixed, intercept=self.effects.basis.intercept
+            self.family,
+            *data,
+            self.prior,
+            fixed=fixed,
+            intercept=self.effects.basis.intercept,
+            groups=self.groups,
         )
 
     def centre(self, X: Array) -> Array:
@@ -188,13 +232,12 @@ class Problem:
         terms = [*laws, *(term for term in (rows.flat, rows.proper) if term.width)]
         k = self.family.n_predictors
         self.design = design = like.of(terms) if like else Design(terms, rows.X, k)
-        self.variances = Variances(design, {**laws, **rows.fixed_laws})
+        self.variances = Variances(design, {**laws, **rows.fixed_laws}, rows.overlaps)
         self.n_fixed = rows.effects.width * k
         self.n_penalised = design.n_coefficients - self.n_fixed
         self.ridge = np.ones(design.n_coefficients)
         self.ridge[self.n_penalised :][: rows.flat.width * k] = 0.0
         self.is_fixed = np.arange(design.n_coefficients) >= self.n_penalised
-        self.is_penalised_term = np.array([term in laws for term in self.variances.scalars], bool)
 
     def scales(self, setting: Setting, extra: Array) -> Scales:
         """Return the coefficients' prior, which follows the noise if the family has any."""

@@ -12,7 +12,7 @@ from skwbic.inference.model import Evaluation, Gaussian
 from skwbic.inference.smooth.newton import Objective, inverse_root, log_density_of
 from skwbic.models.additive.elimination import Solution
 from skwbic.models.additive.fitting import Fit, NormalFit
-from skwbic.models.additive.variances import LOG_ROOT_TAU, Setting
+from skwbic.models.additive.variances import LOG_ROOT_TAU, Moments, Setting
 from skwbic.numerics.arrays import Array
 
 BATCH = 2**19
@@ -135,6 +135,10 @@ class Collapsed(Integrated):
         shape = (beta * problem.rows.n - problem.rows.flat.width) / 2
         return setting, solution, shape, beta * self.fit.unexplained(solution) / 2
 
+    def _of_fixed(self, solution: Solution, value: float) -> Moments:
+        each = np.tile(value * self.problem.is_fixed, (len(solution.white), 1))
+        return self.variances.gather(solution.scales, each)
+
     def _evaluate(self, theta: Array, beta: float) -> Evaluation:
         problem, variances, rows = self.problem, self.variances, self.problem.rows
         setting, solution, shape, rate = self._solve(theta, beta)
@@ -158,7 +162,7 @@ class Collapsed(Integrated):
         found = solution.products(variances, solution.mean, solution.mean * precision[:, None])
         excess = found.less(solution.freedom(variances, np.where(self._is_fixed, 1 / beta, 1.0)))
         # The fixed effects' own prior is not tempered.
-        excess.scalars[:, ~problem.is_penalised_term] += (1 - 1 / beta) * rows.proper.width
+        excess = excess.less(self._of_fixed(solution, 1 / beta - 1))
         return Evaluation(log_density, mean, beta * setting.gradient(excess) - theta, variance)
 
     def log_likelihood(self, theta: Array) -> tuple[Array, Array]:
@@ -167,9 +171,10 @@ class Collapsed(Integrated):
         solution = Solution(self.fit.gram, setting.scales, 1.0 * ~problem.is_fixed)
         noise = self.fit.unexplained(solution) / n
         value = self.fit.log_constant + solution.log_pivots[:, : problem.n_penalised].sum(axis=1)
-        found = solution.products(variances, solution.mean, solution.mean / noise[:, None])
+        penalised = solution.mean * ~problem.is_fixed
+        found = solution.products(variances, penalised, penalised / noise[:, None])
         excess = found.less(solution.freedom(variances, 1.0 * ~self._is_fixed))
-        excess.scalars[:, ~problem.is_penalised_term] = 0.0
+        excess = excess.less(self._of_fixed(solution, -1.0))
         return value - n / 2 * (np.log(noise) + 1), setting.gradient(excess)
 
     def complete(

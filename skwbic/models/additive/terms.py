@@ -104,10 +104,10 @@ class Lines(Term):
 
     def __init__(self, lines: Sequence[Line]) -> None:
         self.columns, self.width = tuple(line.columns[0] for line in lines), len(lines)
-        self._centres, self._scales = np.array([(line.centre, line.scale) for line in lines]).T
+        self._centres, self.scales = np.array([(line.centre, line.scale) for line in lines]).T
 
     def values(self, X: Array) -> Array:
-        standardised = (X[:, self.columns] - self._centres) / self._scales
+        standardised = (X[:, self.columns] - self._centres) / self.scales
         return np.where(np.isnan(standardised), 0.0, standardised / np.sqrt(self.width))
 
 

@@ -1,7 +1,7 @@
 """The prior of the coefficients given a few parameters, which are themselves standard normal."""
 
 from collections.abc import Mapping
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy.special import gammainccinv, log_ndtr, ndtr
@@ -57,6 +57,8 @@ class Scales(NamedTuple):
     """Shape (walkers, coefficients)."""
     rotations: list[tuple[slice, Array]]
     """For each correlated term, its place and the axes that all of its levels share."""
+    couplings: tuple[tuple[Term, Array], ...] = ()
+    """How the logs of the last sizes follow the root of each of some terms' covariances."""
 
     def _rotate(self, values: Array, *, inward: bool, first: int = 0) -> Array:
         """Turn, in place, shape (walkers, coefficients from `first` on, columns)."""
@@ -107,6 +109,15 @@ class Moments(NamedTuple):
         return self.scalars.sum(axis=1) + sum(matrix.trace(0, 1, 2) for matrix in self.matrices)
 
 
+class Overlap(NamedTuple):
+    """How a group term could mimic each of the last coefficients, which are fixed effects."""
+
+    shares: Array
+    """The share of each one's sum of squares that the levels' effects can fit."""
+    directions: Array
+    """Shape (those, width, width): the squares of the effects that do so, of trace 1 / unit."""
+
+
 class Variances:
     """The variances of a design's terms, each under its `Law`; a term without one has variance 1.
 
@@ -115,8 +126,10 @@ class Variances:
     eigenvalues are the quantiles of the scales along them, so no direction is special.
     """
 
-    def __init__(self, design: Design, laws: Mapping[Term, Law]) -> None:
-        self.design, self.laws = design, laws
+    def __init__(
+        self, design: Design, laws: Mapping[Term, Law], overlaps: Mapping[Term, Overlap]
+    ) -> None:
+        self.design, self.laws, self._overlaps = design, laws, overlaps
         self.scalars = [term for term in laws if not term.is_correlated]
         self.correlated = [term for term in laws if term.is_correlated]
         self._owner = np.full(design.n_coefficients, len(self.scalars))
@@ -143,10 +156,38 @@ class Variances:
             return self._parts[1 + self.correlated.index(term)]
         return slice(self.scalars.index(term), self.scalars.index(term) + 1)
 
-    def sums(self, by_coefficient: Array) -> Array:
-        """Sum over the coefficients of each scalar term."""
+    def membership(self) -> Array:
+        """Return whether each coefficient belongs to each scalar term."""
+        return self._owner[:, None] == np.arange(len(self.scalars))
+
+    def gather(self, scales: Scales, by_coefficient: Array, matrices: Any = None) -> Moments:
+        """Sum products by term, given those of each coefficient and the correlated `matrices`."""
         owned = by_coefficient[:, self._order[: self._n_owned]]
-        return np.add.reduceat(owned, self._edges, axis=1) if self.scalars else owned
+        scalars = np.add.reduceat(owned, self._edges, axis=1) if self.scalars else owned
+        matrices = matrices or [np.zeros((len(owned), t.width, t.width)) for t in self.correlated]
+        for term, coupling in scales.couplings:
+            added = np.einsum("wj,wjab->wab", by_coefficient[:, -coupling.shape[1] :], coupling)
+            if term.is_correlated:
+                matrices[self.correlated.index(term)] += added
+            else:
+                scalars[:, self.index(term)] += added[:, 0]
+        return Moments(scalars, matrices)
+
+    def _widened(self, scales: Scales) -> Scales:
+        """Widen the prior of a fixed effect by the variance of the groups that can mimic it.
+
+        One row then holds as much information on it as the prior does, between groups as within.
+        """
+        inflation, slopes = np.ones((len(scales.sizes), 1)), []
+        for term, (shares, directions) in self._overlaps.items():
+            root = scales.root(self.design.place(term).start, term.width)[:, None]
+            along = root.swapaxes(2, 3) @ directions @ root
+            damping = 1 + (1 - shares) * along.trace(0, 2, 3)
+            inflation = inflation + shares * along.trace(0, 2, 3) / damping
+            slopes.append((term, along * (shares / damping**2)[..., None, None]))
+        scales.sizes[:, -inflation.shape[1] :] *= np.sqrt(inflation)
+        couplings = tuple((term, each / inflation[..., None, None]) for term, each in slopes)
+        return scales._replace(couplings=couplings)
 
     def at(self, theta: Array) -> "Setting":
         """Return the prior at each row of `theta`."""
@@ -167,7 +208,10 @@ class Variances:
             is_tied = np.abs(gaps) < 1e-7
             rises = np.sinh(log_size[:, :, None] - log_size[:, None]) / np.where(is_tied, 1, gaps)
             frames.append((axes, np.where(is_tied, slope[:, None], rises)))
-        return Setting(theta, Scales(sizes, rotations), slopes[:, :-1], frames)
+        scales = Scales(sizes, rotations)
+        return Setting(
+            theta, self._widened(scales) if self._overlaps else scales, slopes[:, :-1], frames
+        )
 
 
 def _symmetric(packed: Array, size: int) -> Array:
@@ -198,6 +242,10 @@ class Setting(NamedTuple):
             parts.append(_packed(axes @ (slopes * matrix) @ axes.swapaxes(1, 2)))
         return np.hstack(parts)
 
+    def curvatures(self, found: Moments, expected: Moments) -> Array:
+        """Return a rough diagonal of minus the log posterior's Hessian, in the scalar variances."""
+        return 1 + self.slopes**2 * _information(found.scalars, expected.scalars)
+
     def step(self, found: Moments, expected: Moments) -> Array:
         """Return a step towards the posterior mode of theta, at which the two moments nearly agree.
 
@@ -206,7 +254,7 @@ class Setting(NamedTuple):
         """
         size = self.slopes.shape[1]
         gradient = self.slopes * (found.scalars - expected.scalars) - self.theta[:, :size]
-        parts = [gradient / (1 + self.slopes**2 * _information(found.scalars, expected.scalars))]
+        parts = [gradient / self.curvatures(found, expected)]
         for (axes, slopes), one, other in zip(self.frames, *[found[1], expected[1]], strict=True):
             start, size = size, size + len(axes.T) * (len(axes.T) + 1) // 2
             theta = _symmetric(self.theta[:, start:size], len(axes.T))

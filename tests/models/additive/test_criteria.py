@@ -172,7 +172,7 @@ def test_gradients_match_differences(family):
     rng = np.random.default_rng(0)
     X = np.c_[rng.normal(size=200), rng.integers(0, 18, (200, 2)), rng.integers(0, 3, 200)]
     y = 1 + rng.poisson(np.exp(np.sin(2 * X[:, 0]) + X[:, 1] / 18))
-    formula = "s(x0, k=5) + (x0 | x1) + (1 | x2) + (x0 | x3)"
+    formula = "s(x0, k=5) + x1 + x2 + (x0 | x1) + (1 | x2) + (x0 | x3)"
     if family in ("logistic", "ordinal"):
         fitted = BayesAdditiveClassifier(formula, family=family).fit(X, y.clip(1, 3))
     else:

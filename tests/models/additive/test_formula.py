@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from skwbic import BayesAdditiveRegressor
+from skwbic import BayesAdditiveRegressor, SubsetSelector
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame(rng.uniform(1, 2, (90, 3)), columns=["a", "b", "odd (name) | x"])
@@ -92,3 +92,22 @@ def test_an_unseen_level_of_a_fixed_effect_gets_the_average(formula):
     assert model.predict(row[:1].assign(kind="new", g=77)) == pytest.approx(
         model.predict(every).mean()
     )
+
+
+@pytest.mark.parametrize(
+    "name", ["a` + I(print(1) or a) + `a", "size `cm`", "a\\", "1", "it's", ".", "", "x\ny", "in"]
+)
+def test_no_name_escapes_a_formula_that_is_written_for_it(name, capsys):
+    frame = pd.DataFrame({name: X.a, "+ I(print(1)) +": X.flag, "a": X.flag})
+    for formula in (None, "."):
+        selector = SubsetSelector(BayesAdditiveRegressor(formula), criterion="bic", random_state=0)
+        assert list(selector.fit(frame, y).get_feature_names_out()) == [name]
+    assert not capsys.readouterr().out
+
+
+def test_new_rows_need_only_the_formulas_columns():
+    model = fit("s(a) + C(flag) + (1 | C(g))", X.assign(np=1.0))
+    assert model.term_names_ == ["C(flag)[T.1]", "a"]
+    assert model.predict(X[["g", "flag", "a"]]) == pytest.approx(model.predict(X.assign(np=1.0)))
+    with pytest.raises(ValueError, match="flag"):
+        model.predict(X[["g", "a"]])

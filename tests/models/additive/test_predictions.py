@@ -15,8 +15,8 @@ from sklearn.metrics import r2_score
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from skwbic import BayesAdditiveClassifier, BayesAdditiveRegressor
-from skwbic.models.additive import design
+from skwbic import BayesAdditiveClassifier, BayesAdditiveRegressor, BayesPolyRegressor
+from skwbic.models.additive import design, fitting
 
 SLEEP = data("lme4", "sleepstudy")
 FOLDS = KFold(5, shuffle=True, random_state=1)
@@ -277,3 +277,34 @@ def test_arviz_gets_the_levels_and_each_rows_likelihood():
     assert tree.posterior["sd(Days | Subject)"].mean(["chain", "draw"]).to_numpy() == pytest.approx(
         [26, 6.3], rel=0.15
     )
+
+
+@pytest.mark.parametrize("family", ["normal", "student-t"])
+def test_an_effect_between_widely_spread_groups_is_not_shrunk_to_the_noise(family):
+    rng, g = np.random.default_rng(0), np.repeat(np.arange(20), 10)
+    levels = 100 * (2 * (np.arange(20) % 2) + rng.normal(size=20))
+    model = BayesAdditiveRegressor("x0 + (1 | x1)", family=family)
+    model.fit(np.c_[g % 2, g], levels[g] + rng.normal(size=200))
+    assert model.coef_[0] == pytest.approx(levels[1::2].mean() - levels[::2].mean(), rel=0.1)
+
+
+def test_the_table_without_a_formula_is_nearly_that_of_least_squares_on_straight_data():
+    X, _, rng = table(2000)
+    X = X[["a", "b", "kind"]].assign(a=50 + 10 * X.a)
+    y = 3 + 0.2 * X.a - X.b + 2 * (X.kind == "r") + rng.normal(size=2000)
+    ours, plain = (
+        model.fit(X, y).coef_table() for model in (BayesAdditiveRegressor(), BayesPolyRegressor())
+    )
+
+    assert ours["term"] == plain["term"]
+    assert np.all(np.abs(ours["mean"] - plain["mean"]) < 0.5 * plain["std"])
+    assert ours["std"] == pytest.approx(plain["std"], rel=0.15)
+
+
+def test_doubt_in_many_variances_is_nearly_the_joint_one(monkeypatch):
+    X, signal, rng = table(80)
+    y = signal + rng.normal(size=80)
+    joint = BayesAdditiveRegressor().fit(X, y).predict_interval(X, kind="mean")
+    monkeypatch.setattr(fitting, "MANY_VARIANCES", 0)
+    apart = BayesAdditiveRegressor().fit(X, y).predict_interval(X, kind="mean")
+    assert np.mean(np.diff(apart) / np.diff(joint)) == pytest.approx(1, abs=0.03)
