@@ -36,7 +36,7 @@ def writable(names: Sequence[str]) -> list[str]:
     """Return what a formula calls the columns: no name may end its backticks, and become code."""
     found = list(names)
     for i, name in enumerate(names):
-        if (safe := re.sub(r"[`\\]", "_", name) + "_" * (name in ("", "1"))) != name:
+        if (safe := re.sub(r"`|\\\Z", "_", name) + "_" * (name in ("", "1"))) != name:
             while safe in found:
                 safe += "_"
             found[i] = safe

@@ -24,6 +24,8 @@ RAW_SHARE = 0.15
 """Distance is this share of the column's own scale, and the rest its rank."""
 SIDE_LINE = 0.2
 """The size of the column itself beside its shapes, in an interaction. It makes products exact."""
+SIDE_REACH = 3.0
+"""The standard deviations beyond which it is held level, so that far rows cannot tilt it."""
 
 
 class Term(ABC):
@@ -170,7 +172,10 @@ class Curve(Term):
         x, (knots, coefficients, degree) = X[:, self.columns[0]], self._spline.tck
         spline = BSpline.construct_fast(knots, np.array(coefficients[:, :rank]), degree)
         within = self._line.standardised(x).clip(*self._ends)
-        return np.column_stack([SIDE_LINE * within, spline(within)]) * ~np.isnan(x)[:, None]
+        return (
+            np.column_stack([SIDE_LINE * within.clip(-SIDE_REACH, SIDE_REACH), spline(within)])
+            * ~np.isnan(x)[:, None]
+        )
 
 
 class Gap(Term):
