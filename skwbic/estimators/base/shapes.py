@@ -41,7 +41,7 @@ def shapes(estimator: AdditiveEstimator, coverage: float) -> dict[str, Callable[
 
 def scale_of(estimator: AdditiveEstimator) -> str:
     """Say what the effects are on."""
-    link, (target, *_) = estimator._link, estimator._targets_
+    link, (target, *_) = "" if estimator._has_noise else estimator._link, estimator._targets_
     return f"effect on {link + ' of ' * bool(link)}{target}"
 
 

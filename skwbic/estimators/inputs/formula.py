@@ -275,6 +275,12 @@ def read_terms(text: str, names: Sequence[str]) -> Any:
     except ImportError as error:
         raise ImportError("A formula needs formulaic: pip install 'skwbic[formula]'.") from error
 
+    # R's names have dots, which Python would take for attributes inside a call.
+    dotted = {name for name in names if re.fullmatch(r"\w+(\.\w+)+", name)}
+    words = r"""`[^`]*`|"[^"]*"|'[^']*'|[\w.]+"""
+    text = re.sub(
+        words, lambda x: f"`{x[0]}`" if x[0] in dotted and not x[0][0].isdigit() else x[0], text
+    )
     try:
         terms = formulaic.Formula(text, _context={"__formulaic_variables_available__": list(names)})
     except (formulaic.errors.FormulaicError, SyntaxError) as error:

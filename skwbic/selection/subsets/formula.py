@@ -56,7 +56,8 @@ class FormulaEffects(Effects):
         if not found:
             raise ValueError(f"The formula {str(formula)!r} has no fixed or smooth term to weigh.")
         order = sorted(range(len(found)), key=lambda i: len(found[i][0]))
-        self.effects, self.names, used = map(list, zip(*(found[i] for i in order), strict=True))
+        self.effects, self._texts, used = map(list, zip(*(found[i] for i in order), strict=True))
+        self.names = [text.replace("`", "") for text in self._texts]
         self.of_term, self._uses = np.argsort(order)[owners], np.array(used)
         texts = [text for each in formula.parsed.groupings for text in (each[0], *each[1])]
         self._is_grouped = uses(terms_of(*texts))
@@ -68,7 +69,7 @@ class FormulaEffects(Effects):
 
     def write(self, held: Array) -> str:
         """Return the formula of the terms that are `held`."""
-        names = [self.names[i] for i in np.unique(self.of_term[held])]
+        names = [self._texts[i] for i in np.unique(self.of_term[held])]
         return " + ".join(["1", *names, *self._groupings])
 
     def forced(self, always: Any) -> Array:

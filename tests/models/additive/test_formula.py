@@ -105,6 +105,12 @@ def test_no_name_escapes_a_formula_that_is_written_for_it(name, capsys):
     assert not capsys.readouterr().out
 
 
+def test_a_name_with_a_dot_needs_no_backticks():
+    dotted = X.rename(columns={"a": "a.1", "b": "b.c"})
+    found = fit("np.log(a.1) + s(b.c)", dotted).predict(dotted)
+    assert found == pytest.approx(fit("np.log(a) + s(b)").predict(X))
+
+
 def test_new_rows_need_only_the_formulas_columns():
     model = fit("s(a) + C(flag) + (1 | C(g))", X.assign(np=1.0))
     assert model.term_names_ == ["C(flag)[T.1]", "a"]

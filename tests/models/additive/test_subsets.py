@@ -25,10 +25,10 @@ def test_each_column_is_absent_straight_or_curved():
     selector = SubsetSelector(BayesAdditiveRegressor(), random_state=0).fit(frame, target)
     found = probabilities(selector)
 
-    assert list(found) == ["a", "b", "`c d`", "s(a)", "s(b)", "s(`c d`)"]
+    assert list(found) == ["a", "b", "c d", "s(a)", "s(b)", "s(c d)"]
     assert len(selector.model_weights_) == 27
     assert selector.best_estimator_.formula_ == "b + s(a)"
-    assert found["s(a)"] > 0.99 > 0.5 > max(found["s(b)"], found["`c d`"])
+    assert found["s(a)"] > 0.99 > 0.5 > max(found["s(b)"], found["c d"])
     assert selector.inclusion_probabilities_ == pytest.approx(list(found.values())[:3])
     assert list(selector.get_feature_names_out()) == ["a", "b"]
     assert selector.coef_[1:] == pytest.approx([1, 0], abs=0.1)
