@@ -37,6 +37,9 @@ class MomentRun(Run):
     def __init__(self, chains: Chains, max_steps: int) -> None:
         self.chains, self.max_steps = chains, max_steps
         self._history: list[Array] = []
+        # So many walkers would soon have an error that is smaller than what is left of their start.
+        for _ in range(min(4 * (chains.model.layout.n_components - 1), 12)):
+            chains.step()
 
     def advance(self, n_steps: int) -> None:
         chains = self.chains
@@ -141,7 +144,7 @@ class MixtureSampler(ChainSampler):
     def start(self, quantity: Quantity, beta: float) -> Run:
         cost, size = _cost(self.model), self.model.layout.n_components
         run: type[EvidenceRun | MomentRun] = MomentRun
-        n_walkers, memory = int(np.clip(8000 / cost, 64, 384)), 2
+        n_walkers, memory = int(np.clip(6000 / cost, 48, 256)), 2
         if quantity is Quantity.LOG_EVIDENCE:
             # A bridge needs long chains, and many anchors, each of which costs size² a walker.
             run, n_walkers = EvidenceRun, 32 if len(self.model.rows.x) < LONG_TABLE else 16

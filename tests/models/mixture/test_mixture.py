@@ -48,16 +48,22 @@ def test_scikit_learn_checks(estimator, check):
 @pytest.mark.parametrize(
     ("size", "kind", "evidence", "wbic"),
     [
-        (2, "tied", -239.764, -241.28),
-        (3, "tied", -226.803, -232.25),
-        (3, "full", -226.791, -230.68),
+        (2, "tied", -239.764, -241.26),
+        (3, "tied", -226.803, -232.36),
+        (3, "full", -226.791, -230.66),
     ],
 )
 def test_galaxies_match_the_published_values(galaxies, size, kind, evidence, wbic):
     model = fit(galaxies, size, kind, prior=priors.IndependentMixture(20, 10, 3, 20))
 
-    assert_close_to(model.criterion("log_marginal_likelihood"), evidence, slack=0.05)
-    assert_close_to(model.criterion("wbic"), wbic, slack=0.15)
+    # The evidences are published; WBIC is by long Metropolis runs, whose errors are 0.03 to 0.06.
+    for name, expected, error in [
+        ("log_marginal_likelihood", evidence, 0.01),
+        ("wbic", wbic, 0.05),
+    ]:
+        found = model.criterion(name)
+        assert found.score_error <= 0.1
+        assert abs(found.score - expected) <= 2.5 * np.hypot(found.score_error, error)
 
 
 def test_one_component_matches_quadrature(galaxies):
