@@ -59,8 +59,8 @@ def choices(X, max_steps):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, nargs="+", default=[51, 151, 501, 1501, 5001])
-    parser.add_argument("--data-sets", type=int, nargs="+", default=[25, 25, 10, 5, 5])
+    parser.add_argument("--rows", type=int, nargs="+", default=[51, 151, 501])
+    parser.add_argument("--data-sets", type=int, nargs="+", default=[20, 20, 10])
     parser.add_argument("--max-steps", type=int, default=32)
     parser.add_argument("--verbose", action="store_true", help="print every data set's choices")
     args = parser.parse_args()
