@@ -13,6 +13,7 @@ from skwbic import BayesAdditiveClassifier, BayesAdditiveRegressor
 EVIDENCE, ALL = ["log_marginal_likelihood"], ["log_marginal_likelihood", "wbic", "looic"]
 PROBLEMS = [
     ("lme4/sleepstudy", "Reaction", BayesAdditiveRegressor("Days + (Days | Subject)"), ALL),
+    ("nlme/Orthodont", "distance", BayesAdditiveRegressor("age + Sex + (age | Subject)"), EVIDENCE),
     ("lme4/Dyestuff2", "Yield", BayesAdditiveRegressor("(1 | Batch)"), ALL),
     ("datasets/trees", "Volume", BayesAdditiveRegressor(), ALL[:2]),
     ("MASS/Boston", "medv", BayesAdditiveRegressor("s(lstat) + s(rm) + s(age) + s(zn)"), ALL[:2]),

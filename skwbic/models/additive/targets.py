@@ -92,6 +92,13 @@ class Integrated(ABC):
         spreads = np.square(root).sum(axis=0).clip(max=1)
         return Gaussian(self.fit.theta, root / np.sqrt(beta + (1 - beta) * spreads))
 
+    def modes(self, beta: float) -> list[Gaussian]:
+        """Return the one mode. Terms that can stand in for each other give the posterior arms.
+
+        The engine then walks along gradients, where independent proposals would miss them.
+        """
+        return [self.laplace(beta)]
+
     def laplace(self, beta: float) -> Gaussian:
         """Return the normal approximation at the mode of prior x L**beta."""
         objective = log_density_of(self, beta)

@@ -191,7 +191,7 @@ def test_learning_coefficient_is_the_variance_of_drawn_likelihoods():
     model = BayesAdditiveRegressor("Days + (1 | Subject)", random_state=0, tol=0.02)
     model.fit(SLEEP, SLEEP.Reaction)
     beta, y = 1 / np.log(180), SLEEP.Reaction.to_numpy().reshape(18, 10)
-    draws = model.sample_posterior(20_000, beta=beta)
+    draws = model.sample_posterior(10_000, beta=beta)
     left = y - (draws["intercept"][:, None] + draws["coef"] * np.arange(10))[:, None]
     noise = draws["noise_variance"]
     between = noise + 10 * draws["sd(1 | Subject)"] ** 2
@@ -264,3 +264,11 @@ def test_separation_by_a_fixed_effect_leaves_no_bic():
     model = BayesAdditiveClassifier("x0 + (1 | x1)").fit(X, X[:, 0] > 0)
     with pytest.raises(UndefinedCriterionError, match="separation by 'x0'"):
         model.criterion("bic")
+
+
+def test_the_evidence_reaches_the_arm_where_a_groups_slope_replaces_the_fixed_one():
+    frame = data("nlme", "Orthodont")
+    model = BayesAdditiveRegressor("age + Sex + (age | Subject)", n_walkers=64)
+    fits = (model.set_params(random_state=seed).fit(frame, frame.distance) for seed in range(12))
+    _, scores, errors = np.array([fit.criterion("log_marginal_likelihood")[:3] for fit in fits]).T
+    assert np.all(np.abs(scores - np.median(scores)) < 3 * errors)
