@@ -74,7 +74,9 @@ class AdditiveSampler(LaplaceSampler):
         if beta == 1 and efficiency(log_weights) > 5 * LEAST_EFFICIENCY:
             for chain in range(N_CHAINS):
                 own, shares = draws[chain::N_CHAINS], softmax(log_weights.ravel()[chain::N_CHAINS])
-                points = (np.arange(len(own)) + rng.random()) / len(own)
+                # Truncated as in Ionides (2008), so that no rare draw is repeated very often.
+                shares = np.minimum(shares, len(shares) ** -0.5)
+                points = (np.arange(len(own)) + rng.random()) / len(own) * shares.sum()
                 own[:] = own[rng.permutation(np.searchsorted(shares.cumsum()[:-1], points))]
         return draws[:size]
 
