@@ -18,7 +18,7 @@ from skwbic.models.glm.families import Residuals
 from skwbic.models.glm.likelihood import LinearLikelihood, check_size, design_of
 from skwbic.models.linear.model import LinearModel
 from skwbic.models.linear.priors import ReducedPrior
-from skwbic.models.robust.starts import local_fits
+from skwbic.models.robust.starts import MAX_FOUND, local_fits
 from skwbic.numerics.arrays import Array
 from skwbic.numerics.least_squares import LeastSquares
 from skwbic.numerics.noise import Noise
@@ -28,6 +28,10 @@ from skwbic.numerics.strata import Empirical, stratify
 
 NEGLIGIBLE = 9.0
 """The nats by which a mode may trail the chief one and still be visited."""
+MANY_MAXIMA = (
+    "The search may have missed the maximum: with a noise_variance so far below the scatter, "
+    "nearly every choice of rows to pass through is a local one. Use noise_variance=None."
+)
 PIVOTAL = 0.9
 """The share of the information along a direction above which far rows make a spike there."""
 
@@ -297,7 +301,8 @@ class RobustLinearModel(SampledModel):
                 f"of the {fit.n:.6g} rows for Student-t noise with df={df:g} to shrink to nothing. "
                 "Use a smaller model, a larger df or 'log_marginal_likelihood'."
             )
-        return Maximum(self._supremum, self.n_parameters)
+        is_rugged = self.noise_variance is not None and len(self._frame.starts) == MAX_FOUND
+        return Maximum(self._supremum, self.n_parameters, MANY_MAXIMA if is_rugged else None)
 
     @cached_property
     def _supremum(self) -> float:
