@@ -18,7 +18,7 @@ from skwbic.models.glm.families import Residuals
 from skwbic.models.glm.likelihood import LinearLikelihood, check_size, design_of
 from skwbic.models.linear.model import LinearModel
 from skwbic.models.linear.priors import ReducedPrior
-from skwbic.models.robust.starts import MAX_FOUND, local_fits
+from skwbic.models.robust.starts import local_fits
 from skwbic.numerics.arrays import Array
 from skwbic.numerics.least_squares import LeastSquares
 from skwbic.numerics.noise import Noise
@@ -28,6 +28,8 @@ from skwbic.numerics.strata import Empirical, stratify
 
 NEGLIGIBLE = 9.0
 """The nats by which a mode may trail the chief one and still be visited."""
+FAR_BELOW = 3.0
+"""The median residual, in units of a known noise, beyond which maxima are countless."""
 MANY_MAXIMA = (
     "The search may have missed the maximum: with a noise_variance so far below the scatter, "
     "nearly every choice of rows to pass through is a local one. Use noise_variance=None."
@@ -301,7 +303,8 @@ class RobustLinearModel(SampledModel):
                 f"of the {fit.n:.6g} rows for Student-t noise with df={df:g} to shrink to nothing. "
                 "Use a smaller model, a larger df or 'log_marginal_likelihood'."
             )
-        is_rugged = self.noise_variance is not None and len(self._frame.starts) == MAX_FOUND
+        scatter = np.median(np.square(self._frame.likelihood.offset))
+        is_rugged = scatter > FAR_BELOW**2 * (self.noise_variance or np.inf)
         return Maximum(self._supremum, self.n_parameters, MANY_MAXIMA if is_rugged else None)
 
     @cached_property
