@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import stats
 from scipy.special import digamma, gammaln, polygamma
 
 from benchmarks.regular_errors import cases, estimates, reference
@@ -118,3 +119,28 @@ def test_errors_of_wbic_hold_over_seeds_far_from_a_normal(name):
     scores, errors = estimates(CASES[name], "wbic", range(20))
     assert errors.max() <= 0.1
     assert np.mean(np.abs(scores - expected) < 2 * np.hypot(errors, doubt)) >= 0.9
+
+
+class Orthant:
+    """Unit normals about 1, each with a sheer wall at 0 of which the mode gives no sign."""
+
+    def __init__(self, n_dim):
+        self.n_dim = n_dim
+
+    def evaluate(self, theta, beta):
+        value = (1e6 * np.minimum(theta, 0) - np.square(theta - 1) / 2).sum(axis=1)
+        return Evaluation(value, value, 1e6 * (theta < 0) - (theta - 1))
+
+    def laplace(self, beta):
+        return Gaussian(np.ones(self.n_dim), np.eye(self.n_dim))
+
+
+def test_walkers_begin_inside_many_sheer_walls():
+    run = LaplaceSampler(Orthant(60), Settings(max_steps=1)).start(Quantity.MEAN, 1.0)
+    assert run.chains.walkers.coords.min() > -1e-3
+
+
+def test_a_sheer_wall_does_not_bias_the_controls():
+    found = LaplaceSampler(Orthant(3), Settings(0.02)).measure(Quantity.MEAN, 1.0)
+    expected = -3 * stats.truncnorm(-1, np.inf).moment(2) / 2
+    assert abs(found.value - expected) < 4 * found.error <= 0.08

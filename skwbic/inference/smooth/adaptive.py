@@ -51,7 +51,7 @@ PROBES = 256
 DRAWS_PER_CONTROL = 8
 DRAWS_PER_LINEAR_CONTROL = 400
 STRAGGLING = 50.0
-"""The nats, besides one a dimension, by which no draw's density trails another's."""
+"""The nats, besides one a dimension, by which no draw's density trails the mode's."""
 WALL = 1.5
 """The departure of a whitened gradient from a normal's that betrays a wall, as separation makes."""
 STEPS_TO_SETTLE = 8
@@ -121,13 +121,17 @@ class AdaptiveChains:
         self._start = self.laplace
         if self.is_hard:
             if not self._jump and (wider := _over_plains(density, laplace)):
-                self._start = self.proposal = StudentT(wider)
-                pilot = density.at(self.proposal.draw(TRIES * n_walkers, rng))
-                keys = self.proposal.log_ratio(pilot) + rng.gumbel(size=len(keys))
-                self.has_wall = True
+                start, self.has_wall = StudentT(wider), True
+                other = density.at(start.draw(len(keys), rng))
+                # Plains that add up can lead out of the posterior, which then has less weight.
+                if (ratios := start.log_ratio(other)).max() > log_ratio.max():
+                    self._start = self.proposal = start
+                    pilot, keys = other, ratios + rng.gumbel(size=len(keys))
             self.walkers = pilot.take(np.sort(np.argsort(keys)[-n_walkers:]))
             if self._jump:
                 self.walkers = next(islice(walk(density, self.walkers, self._jump, rng), 20, None))
+            else:
+                self._recall_stragglers()
             self._burn_in()
         else:
             picks = keys.reshape(TRIES, -1).argmax(axis=0)
@@ -139,7 +143,6 @@ class AdaptiveChains:
 
     def _burn_in(self) -> None:
         for _ in range(MAX_STAGES):
-            self._recall_stragglers()
             chain = self.advance(2)
             # The mean of u . grad log p + n_dim is 0 once the walkers have spread as they should.
             white, gradient = self.whitened(chain, self.proposal)
@@ -149,10 +152,15 @@ class AdaptiveChains:
                 return
 
     def _recall_stragglers(self) -> None:
-        """Move walkers that began beyond a wall, where no step is short enough, to the others."""
-        heights = self.walkers.records[:, LOG_DENSITY]
-        inside = np.flatnonzero(heights >= heights.max() - STRAGGLING - self.proposal.n_dim)
-        self.walkers = self.walkers.take(np.resize(inside, len(heights)))
+        """Pull towards the mode any walker beyond a wall, where no step is short enough."""
+        mode = self.laplace.fit.mean
+        least = self.density(mode[None])[0, LOG_DENSITY] - STRAGGLING - len(mode)
+        coords, records = self.walkers
+        for _ in range(MAX_DOUBLINGS):
+            if not (outside := records[:, LOG_DENSITY] < least).any():
+                break
+            coords[outside] = (coords[outside] + mode) / 2
+            records[outside] = self.density(coords[outside])
 
     @property
     def displacement(self) -> float:
@@ -201,7 +209,8 @@ class AdaptiveChains:
     def trajectories(self) -> HamiltonianMove:
         """Return the Hamiltonian move as it is now tuned."""
         n_leaps = min(int(np.ceil(TRAJECTORY / self.step_size)), MAX_LEAPS)
-        return HamiltonianMove(self.proposal.fit.scale, self.step_size, n_leaps)
+        forces = np.square(self.whitened(self.walkers, self.proposal)[1]).sum(axis=1)
+        return HamiltonianMove(self.proposal.fit.scale, self.step_size, n_leaps, np.median(forces))
 
     def advance(self, n_steps: int) -> Walkers:
         """Return the chain of the next steps of emcee, and learn from it."""

@@ -43,13 +43,15 @@ class HamiltonianMove(ArrayMove):
     """Leapfrog trajectories in coordinates whitened by `scale` (Neal, 2011).
 
     At a wall too steep for the step, the momentum is reflected in place of a kick. That is
-    reversible and keeps volume, as a kick does.
+    reversible and keeps volume, as a kick does. `usual` is the squared whitened gradient that
+    walkers have away from walls, which is large until they have found the posterior.
     """
 
-    def __init__(self, scale: Array, step_size: float, n_leaps: int) -> None:
+    def __init__(self, scale: Array, step_size: float, n_leaps: int, usual: float = 0.0) -> None:
         self.scale = scale
         self.step_size = step_size
         self.n_leaps = n_leaps
+        self.usual = max(usual, len(scale))
 
     def suggest(
         self, current: Walkers, density: Any, random: np.random.RandomState
@@ -65,7 +67,7 @@ class HamiltonianMove(ArrayMove):
                 records = density(coords)
             force = records[:, GRADIENT] @ self.scale
             square = np.square(force).sum(axis=1, keepdims=True)
-            is_wall = square > 2 * coords.shape[1] + np.square(MAX_KICK / step)
+            is_wall = square > 2 * self.usual + np.square(MAX_KICK / step)
             if leap in (0, self.n_leaps):
                 momentum += force * np.where(is_wall, 0.0, step / 2)
             else:
