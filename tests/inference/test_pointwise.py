@@ -42,8 +42,9 @@ def test_sampled_scores_scatter_about_the_exact_ones_as_their_errors_say(cars, n
     assert np.std(misses) > 0.4
 
 
-def test_leave_one_out_of_counts_matches_integration():
-    y = np.random.default_rng(0).poisson(3, 15)
+@pytest.mark.parametrize("n_rows", [15, 1000])
+def test_leave_one_out_of_counts_matches_integration(n_rows):
+    y = np.random.default_rng(0).poisson(3, n_rows)
     log_rate = np.linspace(-2, 3, 2001)
     terms = stats.poisson.logpmf(y[:, None], np.exp(log_rate))
     joint = terms.sum(axis=0) + stats.norm.logpdf(log_rate, scale=2)
@@ -52,10 +53,10 @@ def test_leave_one_out_of_counts_matches_integration():
     model = BayesCountRegressor(
         0, family="poisson", prior=priors.Normal(2), tol=0.02, random_state=0
     )
-    model.fit(np.zeros((15, 1)), y)
+    model.fit(np.zeros((n_rows, 1)), y)
 
     assert_close_to(model.criterion("looic"), expected, max_error=0.02)
-    assert model.pareto_k_.shape == (15,)
+    assert model.pareto_k_.shape == (n_rows,)
 
 
 @pytest.fixture
