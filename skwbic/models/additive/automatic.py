@@ -40,6 +40,8 @@ VALUES_PER_KNOT = 10
 """A column with this many gets up to twice a formula's knots, since nobody will raise its `k`."""
 SIDE_RANK = 5
 """The shapes of each column that an interaction multiplies."""
+MAX_ORDER = 6
+"""A product of two rough shapes is too small under the prior to be worth its cost."""
 WIDEST_PAIR = 90
 MAX_SCREENED = 40
 """Pairs are sought among this many columns, those whose own effects are largest."""
@@ -177,7 +179,7 @@ def _shortlist(
     promise = log_sum_exp(np.add.reduceat(np.add.reduceat(ratios, starts, 1), starts, 2), axis=0)
     index = {side: i for i, side in enumerate(sides)}
     order = np.argsort([-promise[index[a], index[b]] for a, b in pairs], kind="stable")
-    return [Interaction(*pairs[i]) for i in order[:N_SHORTLISTED]]
+    return [Interaction(*pairs[i], MAX_ORDER) for i in order[:N_SHORTLISTED]]
 
 
 def _choose(

@@ -46,6 +46,11 @@ class Term(ABC):
         """Return each row's level, or -1 for one that the fit did not see."""
         return np.zeros(len(X), dtype=np.intp)
 
+    @property
+    def orders(self) -> Array:
+        """How rough each column of the basis is, from 1 up."""
+        return np.ones(self.width)
+
     def expanded(self, X: Array) -> Array:
         """Return the basis with a set of columns for each level."""
         values = self.values(X)
@@ -264,6 +269,10 @@ class Shapes(Term):
         self.name, self.columns, self._curve = name, curve.columns, curve
         self.width = 1 + min(rank, curve.width)
 
+    @property
+    def orders(self) -> Array:
+        return np.r_[2, 1 : self.width]
+
     def values(self, X: Array) -> Array:
         return self._curve.leading(X, self.width - 1)
 
@@ -284,15 +293,17 @@ class Contrasts(Term):
 
 
 class Interaction(Term):
-    """The products of two bases. Either may have levels."""
+    """The products of two bases, as far as their `orders` multiply. Either may have levels."""
 
-    def __init__(self, first: Term, second: Term) -> None:
+    def __init__(self, first: Term, second: Term, max_order: float = np.inf) -> None:
         self.name, self.sides = f"s({first.name}, {second.name})", (first, second)
         self.columns = first.columns + second.columns
-        self.width, self.n_levels = first.width * second.width, first.n_levels * second.n_levels
+        self._kept = np.nonzero(np.outer(first.orders, second.orders) <= max_order)
+        self.width, self.n_levels = len(self._kept[0]), first.n_levels * second.n_levels
 
     def values(self, X: Array) -> Array:
-        return _outer(*(side.values(X) for side in self.sides))
+        (first, second), (left, right) = self.sides, self._kept
+        return first.values(X)[:, left] * second.values(X)[:, right]
 
     def codes(self, X: Array) -> Array:
         first, second = (side.codes(X) for side in self.sides)
