@@ -179,7 +179,7 @@ def _shortlist(
     promise = log_sum_exp(np.add.reduceat(np.add.reduceat(ratios, starts, 1), starts, 2), axis=0)
     index = {side: i for i, side in enumerate(sides)}
     order = np.argsort([-promise[index[a], index[b]] for a, b in pairs], kind="stable")
-    return [Interaction(*pairs[i], max_order=MAX_ORDER) for i in order[:N_SHORTLISTED]]
+    return [Interaction(pairs[i][0], pairs[i][1], MAX_ORDER) for i in order[:N_SHORTLISTED]]
 
 
 def _choose(
