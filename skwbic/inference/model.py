@@ -96,6 +96,11 @@ class Model:
         return float(self.weights.sum())
 
     @property
+    def draw_width(self) -> int:
+        """About how many numbers one posterior draw holds, for limits on memory."""
+        return self.n_parameters
+
+    @property
     def n_given(self) -> int:
         """The first rows, which only make the prior proper, and so cannot be predicted."""
         return len(self.improper_factors)

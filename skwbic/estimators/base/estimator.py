@@ -96,7 +96,7 @@ class BayesEstimator(LazyAttributesMixin, ReportsMixin, BaseEstimator):
         dict of ndarray
             The parameters by name, each with one row a draw.
         """
-        size, rng = check_draws(n_draws, self._model.n_parameters), self._rng(random_state)
+        size, rng = check_draws(n_draws, self._model.draw_width), self._rng(random_state)
         return self._model.parameters(self._analysis.draw(size, positive(beta, "beta"), rng))
 
     def to_arviz(self, n_draws: int = 4000, *, random_state: Any = None) -> Any:
@@ -118,7 +118,7 @@ class BayesEstimator(LazyAttributesMixin, ReportsMixin, BaseEstimator):
             With the groups "posterior", "log_likelihood", "observed_data" and, unless the model
             is a custom one or of a sequence, "posterior_predictive". Classes are numbered.
         """
-        check_size(self._model, check_draws(n_draws, self._model.n_parameters))
+        check_size(self._model, check_draws(n_draws, self._model.draw_width))
         rng, model = self._rng(random_state), self._model
         dealt = self._analysis.draw(-(-n_draws // N_CHAINS) * N_CHAINS, 1.0, rng)
         theta = np.concatenate([dealt[chain::N_CHAINS] for chain in range(N_CHAINS)])

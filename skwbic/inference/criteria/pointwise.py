@@ -126,7 +126,7 @@ class PointwiseRun(Run):
         self.width = -(-(settings.n_walkers or DRAWS_PER_STEP) // N_CHAINS) * N_CHAINS
         is_long = model.n >= ROWS_PER_PARAMETER * model.n_parameters
         self.first_steps = -(-(FEW_DRAWS if is_long else TAIL_DRAWS) // self.width)
-        self.max_steps = max(min(MAX_DRAWS, MAX_HELD // (model.n_parameters + 1)) // self.width, 1)
+        self.max_steps = max(min(MAX_DRAWS, MAX_HELD // (model.draw_width + 1)) // self.width, 1)
         self._draws: list[Array] = []
 
     def advance(self, n_steps: int) -> None:

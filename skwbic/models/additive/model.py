@@ -68,6 +68,10 @@ class AdditiveModel(Model):
         n_fixed = self.family.n_predictors * self.rows.effects.rank
         self.n_parameters = n_fixed + n_variances + self.family.n_extra
 
+    @property
+    def draw_width(self) -> int:
+        return self.points.size
+
     def check(self, criterion: str) -> None:
         if self.family.no_criteria:
             raise UndefinedCriterionError(self.family.no_criteria)

@@ -117,3 +117,9 @@ def test_new_rows_need_only_the_formulas_columns():
     assert model.predict(X[["g", "flag", "a"]]) == pytest.approx(model.predict(X.assign(np=1.0)))
     with pytest.raises(ValueError, match="flag"):
         model.predict(X[["g", "a"]])
+
+
+def test_draws_of_many_levels_are_refused_before_they_take_the_memory():
+    model = BayesAdditiveRegressor("(1 | x0)").fit(np.arange(8000)[:, None] // 2, np.arange(8000))
+    with pytest.raises(ValueError, match="fewer draws"):
+        model.sample_posterior(10**6)
