@@ -24,5 +24,5 @@ print(model.summary(), end="\n\n")
 print(f"Held out: R² is {model.score(X_new, y_new):.2f},", end=" ")
 print(f"and 95% intervals hold {y_new.between(low, high).mean():.0%} of the prices.")
 
-EffectDisplay.from_estimator(model, [*columns[:-1], "(1 | Neighborhood)"])
+EffectDisplay.from_estimator(model, columns[:-1])
 plt.show()
