@@ -13,6 +13,7 @@ from skwbic.selection.candidates.wrappers import final_step
 MAX_PANELS = 36
 PER_ROW = 4
 MAX_LINES = 10
+LONGEST_TICK = 14
 
 
 class EffectDisplay(Display):
@@ -90,7 +91,7 @@ class EffectDisplay(Display):
 
             n_rows = -(-count // PER_ROW)
             width = -(-count // n_rows)
-            figure = plt.figure(figsize=(3.6 * width, 2.9 * n_rows), layout="constrained")
+            figure = plt.figure(figsize=(3.6 * width, 3.2 * n_rows), layout="constrained")
             ax = [figure.add_subplot(n_rows, width, i + 1) for i in range(count)]
         self.axes_ = np.ravel(ax)
         if len(self.axes_) < count:
@@ -135,7 +136,10 @@ class EffectDisplay(Display):
                 )
                 handles += ax.plot(x, mean, color=f"C{i}")
         if x.dtype.kind == "U" or (len(x) == 2 and x.dtype != object):
-            ticks = [plain(f"{value:g}" if x.dtype.kind == "f" else value) for value in x]
+            texts = [f"{value:g}" if x.dtype.kind == "f" else str(value) for value in x]
+            ticks = [
+                plain(text[:LONGEST_TICK] + "…" * (len(text) > LONGEST_TICK)) for text in texts
+            ]
             ax.set_xticks(range(len(x)), ticks, rotation=90 * (sum(map(len, ticks)) > 30))
             ax.tick_params(axis="x", labelsize="medium" if len(x) < 12 else "x-small")
             ax.set_xlim(-0.5, len(x) - 0.5)

@@ -42,7 +42,7 @@ def shapes(estimator: AdditiveEstimator, coverage: float) -> dict[str, Callable[
 def scale_of(estimator: AdditiveEstimator) -> str:
     """Say what the effects are on."""
     link, (target, *_) = "" if estimator._has_noise else estimator._link, estimator._targets_
-    return f"effect on {link + ' of ' * bool(link)}{target}"
+    return f"effect on {link}\nof {target}" if link else f"effect on {target}"
 
 
 class _Shapes:
