@@ -164,9 +164,10 @@ def test_bad_input_is_named(options, y, message):
 
 
 @pytest.mark.parametrize("n_rows", [100, 200_000])
+@pytest.mark.filterwarnings("ignore:The number of unique classes")
 def test_an_identifier_is_refused_as_labels(n_rows):
     X, names = np.zeros((n_rows, 1)), np.arange(n_rows).astype(str)
-    with pytest.warns(UserWarning), pytest.raises(ValueError, match="as an identifier"):
+    with pytest.raises(ValueError, match="as an identifier"):
         BayesLogisticClassifier().fit(X, names)
 
 

@@ -172,7 +172,9 @@ def test_a_recurrence_without_noise_is_forecast_but_not_scored():
 
 
 MONTHS = pd.DataFrame({"month": pd.date_range("2001-01-01", periods=41, freq="MS")})
-IRREGULAR = pd.DataFrame({"day": np.datetime64("2001-01-01") + (np.arange(40) ** 2).astype("m8[D]")})
+IRREGULAR = pd.DataFrame(
+    {"day": np.datetime64("2001-01-01") + (np.arange(40) ** 2).astype("m8[D]")}
+)
 
 
 @pytest.mark.parametrize(
