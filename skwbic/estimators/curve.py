@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
 from skwbic.estimators.base.black_box import BlackBoxEstimator
-from skwbic.estimators.base.coefficients import Coefficients
 from skwbic.estimators.base.lifecycle import all_or_nothing
 from skwbic.estimators.base.regression import BayesRegressor
-from skwbic.estimators.base.reporting import noise_remedies
 from skwbic.estimators.inputs.validation import read_features, read_table, read_target
+from skwbic.estimators.reports.coefficients import Coefficients
+from skwbic.estimators.reports.mixins import noise_remedies
 from skwbic.inference.rugged.engine import BlackBoxSampler
 from skwbic.models.user.curve import CurveModel
 from skwbic.models.user.independent_prior import IndependentPrior, refrozen

@@ -11,13 +11,13 @@ from sklearn.base import clone
 
 from skwbic.estimators.base.black_box import BlackBoxEstimator
 from skwbic.estimators.base.lifecycle import all_or_nothing
-from skwbic.estimators.base.reporting import REMEDIES
 from skwbic.estimators.inputs.validation import (
     mean_over_rows,
     read_features,
     read_table,
     read_target,
 )
+from skwbic.estimators.reports.mixins import REMEDIES
 from skwbic.inference.rugged.engine import BlackBoxSampler
 from skwbic.models.user.custom import CustomModel
 from skwbic.numerics.arrays import Array

@@ -9,9 +9,9 @@ from sklearn.base import DensityMixin
 
 from skwbic.estimators.base.estimator import BayesEstimator
 from skwbic.estimators.base.lifecycle import all_or_nothing, draw_seed
-from skwbic.estimators.base.reporting import outdone
 from skwbic.estimators.inputs.one_column import OneColumnMixin
 from skwbic.estimators.inputs.validation import mean_over_rows, read_table
+from skwbic.estimators.reports.mixins import outdone
 from skwbic.inference.checks.findings import Finding
 from skwbic.inference.exact import ExactSampler
 from skwbic.inference.run import Settings

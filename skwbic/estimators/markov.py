@@ -9,11 +9,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skwbic.estimators.base.estimator import BayesEstimator
 from skwbic.estimators.base.lifecycle import all_or_nothing
-from skwbic.estimators.base.reporting import outdone
 from skwbic.estimators.inputs.columns import is_frame
 from skwbic.estimators.inputs.one_column import OneColumnMixin
 from skwbic.estimators.inputs.symbols import Alphabet, as_symbols, join_sequences
 from skwbic.estimators.inputs.validation import read_table
+from skwbic.estimators.reports.mixins import outdone
 from skwbic.inference.checks.findings import Finding
 from skwbic.inference.exact import ExactSampler
 from skwbic.inference.run import Settings

@@ -9,11 +9,11 @@ from scipy.special import logsumexp, ndtr, softmax
 from sklearn.base import DensityMixin
 
 from skwbic import priors
-from skwbic.estimators.base.coefficients import MAX_SHOWN
 from skwbic.estimators.base.estimator import BayesEstimator
 from skwbic.estimators.base.lifecycle import all_or_nothing, draw_seed
-from skwbic.estimators.base.report import Block, rounded
 from skwbic.estimators.inputs.validation import mean_over_rows, read_features, read_table
+from skwbic.estimators.reports.coefficients import MAX_SHOWN
+from skwbic.estimators.reports.layout import Block, rounded
 from skwbic.inference.checks.residuals import QuantileResiduals, normal_scores
 from skwbic.models.mixture.engine import MixtureSampler
 from skwbic.models.mixture.likelihood import COVARIANCE_TYPES

@@ -6,13 +6,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skwbic.estimators.base.coefficients import Coefficients
 from skwbic.estimators.base.lifecycle import all_or_nothing
 from skwbic.estimators.base.regression import BayesRegressor
-from skwbic.estimators.base.report import Block
-from skwbic.estimators.base.reporting import REMEDIES, CoefficientsMixin, polynomial_of
 from skwbic.estimators.inputs.one_column import OneColumnMixin
 from skwbic.estimators.inputs.validation import Table, read_table, read_target
+from skwbic.estimators.reports.coefficients import Coefficients
+from skwbic.estimators.reports.layout import Block
+from skwbic.estimators.reports.mixins import REMEDIES, CoefficientsMixin, polynomial_of
 from skwbic.inference.checks.residuals import QuantileResiduals
 from skwbic.inference.exact import ExactSampler
 from skwbic.models.glm.families import read_family

@@ -7,10 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from skwbic import priors
-from skwbic.estimators.base.coefficients import Coefficients
 from skwbic.estimators.base.forecasting import Forecaster
 from skwbic.estimators.base.lifecycle import all_or_nothing
-from skwbic.estimators.base.reporting import CoefficientsMixin, noise_remedies, polynomial_of
 from skwbic.estimators.inputs.validation import (
     Table,
     feature_names,
@@ -18,6 +16,8 @@ from skwbic.estimators.inputs.validation import (
     read_table,
     read_target,
 )
+from skwbic.estimators.reports.coefficients import Coefficients
+from skwbic.estimators.reports.mixins import CoefficientsMixin, noise_remedies, polynomial_of
 from skwbic.inference.exact import ExactSampler
 from skwbic.inference.smooth.collapsed import CollapsedSampler
 from skwbic.models.linear.model import LinearModel

@@ -8,12 +8,12 @@ from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin
 
 from skwbic import priors
-from skwbic.estimators.base.coefficients import Coefficients
 from skwbic.estimators.base.estimator import BayesEstimator
 from skwbic.estimators.base.lifecycle import all_or_nothing
 from skwbic.estimators.base.regression import ROWS_AT_ONCE, NumericTargetMixin, intervals
-from skwbic.estimators.base.reporting import CoefficientsMixin, noise_remedies
 from skwbic.estimators.inputs.validation import read_features, read_table, read_target
+from skwbic.estimators.reports.coefficients import Coefficients
+from skwbic.estimators.reports.mixins import CoefficientsMixin, noise_remedies
 from skwbic.models.reduced_rank.engine import ReducedRankSampler
 from skwbic.models.reduced_rank.model import ReducedRankModel
 from skwbic.numerics.arrays import Array

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from skwbic.estimators.base.report import rounded
+from skwbic.estimators.reports.layout import rounded
 from skwbic.plot.base import Display, new_axes, plain
 from skwbic.selection.inspection import coefficients_of
 

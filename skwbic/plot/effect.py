@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from skwbic.estimators.base.additive import AdditiveEstimator
-from skwbic.estimators.base.shapes import Shape, scale_of, shapes
+from skwbic.estimators.reports.shapes import Shape, scale_of, shapes
 from skwbic.plot.base import Display, add_legend, plain
 from skwbic.selection.candidates.wrappers import final_step
 

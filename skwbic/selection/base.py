@@ -16,12 +16,12 @@ from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from skwbic.estimators.base.coefficients import Coefficients
 from skwbic.estimators.base.fitted import Fitted
 from skwbic.estimators.base.lifecycle import LazyAttributesMixin
 from skwbic.estimators.base.regression import r_squared
-from skwbic.estimators.base.report import Block, Report
 from skwbic.estimators.inputs.validation import ROW_DATA, mean_over_rows
+from skwbic.estimators.reports.coefficients import Coefficients
+from skwbic.estimators.reports.layout import Block, Report
 from skwbic.inference.checks.findings import Finding
 from skwbic.numerics.arrays import Array
 from skwbic.selection.candidates.averaging import Committee, call

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.compose import TransformedTargetRegressor
 
-from skwbic.estimators.base.coefficients import Coefficients
 from skwbic.estimators.base.fitted import Fitted
+from skwbic.estimators.reports.coefficients import Coefficients
 from skwbic.exceptions import CriterionWarning
 from skwbic.numerics.arrays import Array
 from skwbic.selection.candidates.wrappers import final_names, final_step, layers

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from skwbic.estimators.base.coefficients import Coefficients
 from skwbic.estimators.base.fitted import Fitted
+from skwbic.estimators.reports.coefficients import Coefficients
 from skwbic.selection.base import BaseSelector
 from skwbic.selection.candidates.averaging import Committee
 from skwbic.selection.candidates.wrappers import final_names, final_step, with_final

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skwbic.estimators.base.report import Block
+from skwbic.estimators.reports.layout import Block
 from skwbic.inference.criteria.table import FACTORS
 from skwbic.numerics.arrays import Array
 

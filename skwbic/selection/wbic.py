@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from skwbic.estimators.base.lifecycle import all_or_nothing
-from skwbic.estimators.base.report import Block
 from skwbic.estimators.inputs.validation import count_rows
+from skwbic.estimators.reports.layout import Block
 from skwbic.exceptions import UndefinedCriterionError
 from skwbic.inference.criteria.table import FACTORS, POINTWISE, selection_criterion
 from skwbic.numerics.arrays import Array

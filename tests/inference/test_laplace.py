@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 from scipy.special import digamma, gammaln, polygamma
 
-from benchmarks.regular_errors import cases, estimates, reference
+from benchmarks.errors.regular_errors import cases, estimates, reference
 from skwbic.inference.measurement import Quantity
 from skwbic.inference.model import Evaluation, Gaussian
 from skwbic.inference.rugged.importance import QUANTITIES

@@ -10,7 +10,6 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skwbic import priors
-from skwbic.estimators.base.coefficients import Coefficients
 from skwbic.estimators.base.generalised import GeneralisedLinearEstimator, family_remedies
 from skwbic.estimators.base.regression import (
     ROWS_AT_ONCE,
@@ -24,6 +23,7 @@ from skwbic.estimators.inputs.validation import (
     read_row_data,
 )
 from skwbic.estimators.polynomial import BayesPolyRegressor
+from skwbic.estimators.reports.coefficients import Coefficients
 from skwbic.inference.criteria.analysis import POSTERIOR_DRAWS
 from skwbic.inference.model import JEFFREYS_NOISE, Model
 from skwbic.inference.sampler import Sampler

@@ -6,9 +6,9 @@ from typing import Any
 
 from sklearn.exceptions import ConvergenceWarning
 
-from skwbic.estimators.base.coefficients import Coefficients
 from skwbic.estimators.base.estimator import BayesEstimator
-from skwbic.estimators.base.reporting import CoefficientsMixin
+from skwbic.estimators.reports.coefficients import Coefficients
+from skwbic.estimators.reports.mixins import CoefficientsMixin
 from skwbic.numerics.arrays import Array
 
 

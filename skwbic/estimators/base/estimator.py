@@ -7,11 +7,11 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from skwbic.estimators.base.export import N_CHAINS, as_tree, check_draws, check_size
 from skwbic.estimators.base.lifecycle import LazyAttributesMixin, draw_seed
-from skwbic.estimators.base.reporting import ReportsMixin
 from skwbic.estimators.inputs.columns import Schema
 from skwbic.estimators.inputs.validation import Table, read_features
+from skwbic.estimators.reports.export import N_CHAINS, as_tree, check_draws, check_size
+from skwbic.estimators.reports.mixins import ReportsMixin
 from skwbic.exceptions import UndefinedCriterionError
 from skwbic.inference.criteria.analysis import Analysis
 from skwbic.inference.criteria.table import Estimate

@@ -6,11 +6,11 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from skwbic.estimators.base.coefficients import Coefficients
 from skwbic.estimators.base.estimator import BayesEstimator
-from skwbic.estimators.base.report import Block
-from skwbic.estimators.base.reporting import CoefficientsMixin
 from skwbic.estimators.inputs.columns import Schema, target_names
+from skwbic.estimators.reports.coefficients import Coefficients
+from skwbic.estimators.reports.layout import Block
+from skwbic.estimators.reports.mixins import CoefficientsMixin
 from skwbic.inference.checks.findings import Finding
 from skwbic.inference.checks.residuals import QuantileResiduals
 from skwbic.numerics.arrays import Array

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from skwbic import priors
-from skwbic.estimators.base.coefficients import Coefficients
 from skwbic.estimators.base.estimator import BayesEstimator
 from skwbic.estimators.base.regression import ROWS_AT_ONCE
-from skwbic.estimators.base.reporting import QUICK_ROWS, CoefficientsMixin
 from skwbic.estimators.inputs.validation import Table, feature_names, read_row_data
+from skwbic.estimators.reports.coefficients import Coefficients
+from skwbic.estimators.reports.mixins import QUICK_ROWS, CoefficientsMixin
 from skwbic.inference.model import Model
 from skwbic.inference.sampler import Sampler
 from skwbic.inference.smooth.engine import LaplaceSampler

@@ -5,7 +5,7 @@ from itertools import compress
 
 import numpy as np
 
-from skwbic.estimators.base.report import Block
+from skwbic.estimators.reports.layout import Block
 from skwbic.inference.criteria.table import FACTORS
 from skwbic.selection.report import Leaders, error_cell, shares
 from skwbic.selection.results import TIE

@@ -13,16 +13,16 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skwbic.estimators.base.additive import AdditiveEstimator
-from skwbic.estimators.base.coefficients import Coefficients
 from skwbic.estimators.base.estimator import BayesEstimator
-from skwbic.estimators.base.export import check_draws
 from skwbic.estimators.base.fitted import Fitted
 from skwbic.estimators.base.lifecycle import all_or_nothing, draw_seed
 from skwbic.estimators.base.regression import intervals
-from skwbic.estimators.base.report import Block
 from skwbic.estimators.inputs.columns import Schema, as_frame, is_frame
 from skwbic.estimators.inputs.formula import with_lower_orders
 from skwbic.estimators.inputs.validation import read_coded, read_weights
+from skwbic.estimators.reports.coefficients import Coefficients
+from skwbic.estimators.reports.export import check_draws
+from skwbic.estimators.reports.layout import Block
 from skwbic.exceptions import CriterionWarning, UndefinedCriterionError
 from skwbic.inference.criteria.analysis import wbic_limit
 from skwbic.inference.criteria.table import selection_criterion

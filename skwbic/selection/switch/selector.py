@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from skwbic.estimators.base.fitted import Fitted
 from skwbic.estimators.base.lifecycle import all_or_nothing, draw_seed
-from skwbic.estimators.base.report import Block
+from skwbic.estimators.reports.layout import Block
 from skwbic.exceptions import UndefinedCriterionError
 from skwbic.inference.criteria.switch import SwitchResult, check_theta, switch_distribution
 from skwbic.inference.sequential import Sequential, Steps

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy.special import softmax
 from sklearn.model_selection import GridSearchCV
 
-from benchmarks import simplest_on_noise as noise
+from benchmarks.choices import simplest_on_noise as noise
 from skwbic import BayesMarkovChain, FullData, SwitchSelector, WBICSelector, criterion_scorer
 
 TEXT = "the cat sat on the mat and the rat ate the hat that the cat had " * 3

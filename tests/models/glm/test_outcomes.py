@@ -11,7 +11,7 @@ from sklearn.model_selection import GridSearchCV, KFold, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from benchmarks.family_choices import COUNTS, KINDS, POSITIVE, choose, coverages, simulate
+from benchmarks.choices.family_choices import COUNTS, KINDS, POSITIVE, choose, coverages, simulate
 from skwbic import (
     BayesAdditiveClassifier,
     BayesAdditiveRegressor,

@@ -11,7 +11,7 @@ from scipy.special import gammaln, logsumexp, softmax
 from sklearn.compose import TransformedTargetRegressor
 from statsmodels.tsa.arima_process import arma_acovf
 
-from benchmarks import series_choices
+from benchmarks.choices import series_choices
 from skwbic import BayesPolyRegressor, WBICSelector, priors
 
 TIMES = np.arange(40.0)[:, None]

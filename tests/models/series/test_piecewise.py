@@ -14,7 +14,7 @@ from scipy import stats
 from scipy.linalg import block_diag
 from scipy.special import logsumexp, softmax
 
-from benchmarks import series_choices
+from benchmarks.choices import series_choices
 from skwbic import BayesPiecewiseRegressor, BayesPolyRegressor, WBICSelector
 
 EXACT = ["bic", "wbic", "log_marginal_likelihood"]

@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from benchmarks import curve_calibration, nist_nonlinear
+from benchmarks.errors import curve_calibration, nist_nonlinear
 from skwbic import (
     BayesCurveRegressor,
     BayesPolyRegressor,

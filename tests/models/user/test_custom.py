@@ -8,7 +8,7 @@ from scipy.special import digamma, gammaln
 from sklearn.model_selection import GridSearchCV
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from benchmarks.curve_calibration import Weibull
+from benchmarks.errors.curve_calibration import Weibull
 from skwbic import BayesCustomEstimator, BayesPolyRegressor, WBICSelector, criterion_scorer, priors
 from skwbic.exceptions import UndefinedCriterionError
 from tests.support import assert_close_to

@@ -7,7 +7,7 @@ from scipy import integrate, optimize, stats
 from scipy.special import logsumexp
 from sklearn.base import clone
 
-from benchmarks import curve_calibration
+from benchmarks.errors import curve_calibration
 from skwbic import BayesCurveRegressor, BayesCustomEstimator, UndefinedCriterionError
 from tests.support import assert_close_to
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from skwbic.estimators.base.report import Block, rounded
+from skwbic.estimators.reports.layout import Block, rounded
 from skwbic.numerics.arrays import Array
 from skwbic.numerics.predictive import Average, Quantiles, central_intervals
 from skwbic.numerics.strata import Empirical

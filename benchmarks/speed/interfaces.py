@@ -1,4 +1,4 @@
-"""Seconds and peak memory of every interface, small and large: `python -m benchmarks.interfaces`.
+"""Seconds and peak memory of every interface, on small and large inputs.
 
 Each row runs in a fresh process with one BLAS thread. A criterion's time excludes `fit`; the
 selector (three candidates) and the scorer (three, through GridSearchCV) include it. A step that
@@ -26,7 +26,7 @@ from skwbic import UndefinedCriterionError, WBICSelector, criterion_scorer
 
 CRITERIA = {"BIC": "bic", "WBIC": "wbic", "Evidence": "log_marginal_likelihood", "LOO": "looic"}
 STEPS = ["fit", *CRITERIA, "predict", "interval", "selector", "scorer"]
-ONE_COLUMN = ["curve", "histogram", "chain"]
+ONE_COLUMN = ["curve", "histogram", "chain", "autoregression", "piecewise"]
 
 
 def saturation(x, height, rate):
@@ -75,6 +75,30 @@ def problem(kind, n, n_columns):
         ),
         "histogram": lambda: (skwbic.BayesHistogram(), {"n_bins": [2, 4, 8]}, X, None),
         "chain": lambda: (skwbic.BayesMarkovChain(), {"order": [0, 1, 2]}, (X > 0) * 1, None),
+        "additive": lambda: (
+            skwbic.BayesAdditiveRegressor(),
+            {"formula": ["x0", "s(x0)", "s(x0) + s(x1)"]},
+            X,
+            np.tanh(X[:, 0]) + trend + noise,
+        ),
+        "additive classes": lambda: (
+            skwbic.BayesAdditiveClassifier("s(x0) + x1"),
+            {"formula": ["x0", "s(x0)", "s(x0) + x1"]},
+            X,
+            rng.random(n) < expit(np.tanh(2 * X[:, 0]) + trend),
+        ),
+        "autoregression": lambda: (
+            skwbic.BayesPolyRegressor(ar_order=1),
+            {"ar_order": [0, 1, 2]},
+            np.arange(n)[:, None],
+            noise + np.roll(noise, 1),
+        ),
+        "piecewise": lambda: (
+            skwbic.BayesPiecewiseRegressor(),
+            {"n_changes": [0, 1, 2]},
+            np.arange(n)[:, None],
+            noise + (np.arange(n) > n / 3),
+        ),
         "SwitchSelector": lambda: (
             skwbic.SwitchSelector(param_grid=nested),
             None,
@@ -86,7 +110,8 @@ def problem(kind, n, n_columns):
 
 
 KINDS = ["polynomial", "student-t", "logistic", "counts", "curve", "mixture", "reduced rank"]
-KINDS += ["histogram", "chain", "SwitchSelector", "SubsetSelector"]
+KINDS += ["histogram", "chain", "additive", "additive classes", "autoregression", "piecewise"]
+KINDS += ["SwitchSelector", "SubsetSelector"]
 
 
 def timed(task, patience):

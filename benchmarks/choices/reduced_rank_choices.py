@@ -6,8 +6,8 @@ The true rank is 2, and the candidates are 0 to 4. Each cell is the share of rig
 import argparse
 
 import numpy as np
-from reduced_rank_watanabe import simulate
 
+from benchmarks.errors.reduced_rank_watanabe import simulate
 from skwbic import BayesReducedRankRegressor, WBICSelector
 
 CRITERIA = ["bic", "wbic", "log_marginal_likelihood", "auto"]

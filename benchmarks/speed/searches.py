@@ -1,4 +1,4 @@
-"""A search by WBIC beside the 5-fold GridSearchCV it replaces: `python -m benchmarks.searches`.
+"""A search by WBIC beside the 5-fold GridSearchCV it replaces.
 
 Each time is the best wall time of a few turns, taken alternately, with one BLAS thread.
 """

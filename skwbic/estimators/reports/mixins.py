@@ -6,9 +6,9 @@ from typing import Any, cast
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from skwbic.estimators.base.coefficients import Coefficients
-from skwbic.estimators.base.report import Block, Report
 from skwbic.estimators.inputs.validation import Table, feature_names
+from skwbic.estimators.reports.coefficients import Coefficients
+from skwbic.estimators.reports.layout import Block, Report
 from skwbic.exceptions import UndefinedCriterionError
 from skwbic.inference.checks.findings import LEAST_GAIN, LEVEL, Checker, Finding
 from skwbic.inference.checks.residuals import QuantileResiduals

@@ -1,7 +1,7 @@
 """Does `WBICSelector()` predict sanely on real tables, and still find true polynomials?
 
-python benchmarks/default_search.py tables [first last]
-python benchmarks/default_search.py degrees [repeats]
+python -m benchmarks.choices.default_search tables [first last]
+python -m benchmarks.choices.default_search degrees [repeats]
 """
 
 import sys

@@ -7,8 +7,8 @@ mean square of deviation / reported error. The long run has 8 times the walkers 
 import argparse
 
 import numpy as np
-from reduced_rank_watanabe import PAPER, simulate
 
+from benchmarks.errors.reduced_rank_watanabe import PAPER, simulate
 from skwbic import BayesReducedRankRegressor
 
 CRITERIA = ["wbic", "log_marginal_likelihood", "learning_coefficient"]

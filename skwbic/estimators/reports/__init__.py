@@ -1,0 +1,1 @@
+"""What an estimator tells of its fit: coefficients, checks, summaries and exports."""
