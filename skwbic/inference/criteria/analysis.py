@@ -1,5 +1,6 @@
 """A model with its sampler: computes each criterion on first request, and keeps it."""
 
+import math
 import warnings
 from collections.abc import Callable
 from functools import cached_property
@@ -134,7 +135,7 @@ def log_n(n: float) -> float:
 
 def wbic_limit(model: Model) -> str | None:
     """Say why WBIC would underfit this model, or return None if it has data enough."""
-    worth = model.n / np.log(model.n) if model.n > np.e else 0.0
+    worth = model.n / np.log(model.n) if model.n > math.e else 0.0
     if not model.is_regular or worth >= model.n_parameters + 2:
         return None
     return (

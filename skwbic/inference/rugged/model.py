@@ -1,5 +1,6 @@
 """A model whose likelihood is the user's code: it can be evaluated, and nothing more is known."""
 
+import math
 from abc import abstractmethod
 from functools import cached_property
 from typing import NamedTuple
@@ -144,7 +145,7 @@ class BlackBoxModel(SampledModel):
             periods, turn = np.zeros(n_dim), np.eye(n_dim)
             for trial in np.nan_to_num(space.extent, posinf=0), np.full(n_dim, 2 * np.pi):
                 repeats = holds(log_densities, points, points[:, None] + trial * turn)
-                varies = ~holds(log_densities, points, points[:, None] + trial * turn / np.e)
+                varies = ~holds(log_densities, points, points[:, None] + trial * turn / math.e)
                 periods = np.where(repeats & varies, trial, periods)
             folded = fold(draws[:, :n_dim], reference, swaps, periods)
 

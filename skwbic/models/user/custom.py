@@ -1,5 +1,6 @@
 """A model that the user defines by a log-prior, a pointwise log-likelihood and prior draws."""
 
+import math
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any, Protocol
@@ -219,7 +220,7 @@ class CustomModel(BlackBoxModel):
         """Return bounds that confine each angle, whose density repeats for ever, to one turn."""
         points, turns = pilot[:PROBE_DRAWS], 2 * np.pi * np.eye(self.n_dim)
         is_angle = holds(self._log_prior, points, points[:, None] + turns)
-        is_angle &= ~holds(self._log_prior, points, points[:, None] + turns / np.e)
+        is_angle &= ~holds(self._log_prior, points, points[:, None] + turns / math.e)
         middle = np.pi * np.round((pilot.min(axis=0) + pilot.max(axis=0)) / 2 / np.pi)
         is_within = np.all(np.abs(pilot - middle) <= np.pi, axis=0)
         middle = np.where(is_within, middle, np.median(pilot, axis=0))
