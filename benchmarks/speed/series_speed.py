@@ -23,6 +23,10 @@ def timed(function, *arguments):
     return time.process_time() - start, result
 
 
+def quickest(function, *arguments):
+    return min((timed(function, *arguments) for _ in range(3)), key=lambda found: found[0])
+
+
 def arima_bics(y):
     powers = np.polynomial.legendre.legvander(np.linspace(-1, 1, len(y)), 3)
     with warnings.catch_warnings():
@@ -38,12 +42,12 @@ def autoregressions():
     noise = lfilter([1], [1, -0.8], np.random.default_rng(0).normal(size=5000))
     series = {"Lake Huron": data("datasets", "LakeHuron").value.to_numpy()}
     for name, y in (series | {"300 rows": noise[:300], "5,000 rows": noise}).items():
-        theirs, expected = timed(arima_bics, y)
+        theirs, expected = quickest(arima_bics, y)
         cells = [name, f"{theirs:.2f}"]
         for criterion in ("bic", "wbic"):
             grid = {"ar_order": range(4), "degree": range(4)}
             search = WBICSelector(BayesPolyRegressor(), grid, criterion=criterion, random_state=0)
-            ours, _ = timed(search.fit, np.arange(len(y))[:, None], y)
+            ours, _ = quickest(search.fit, np.arange(len(y))[:, None], y)
             if criterion == "bic":
                 assert np.all(np.abs(search.results_["bic"] - expected) < 0.05)
             cells.append(f"{ours:.3f} ({theirs / ours:.1f}x)")

@@ -243,11 +243,11 @@ class ReducedRankModel(Model):
         return self.data.to_outputs(deviations * self.y_scale)
 
     def _fitted(self, theta: Array, X: Array) -> tuple[Array, Array]:
-        """Return the deviations of the fit at X along the axes, and the noise's scale on each."""
+        """Return the fit's deviations at X, in shape (draws, axes, rows), and the noise's scale."""
         A, B, variance = unflatten(theta, self.Z.shape, self.rank)
-        level = theta[:, None, -len(self.y_scale) :]
-        fitted = (level + self._inputs(X) @ A @ B) * self.y_scale
-        return fitted, np.sqrt(variance)[:, None] * self.y_scale
+        fitted = transposed(B * self.y_scale) @ (transposed(A) @ self._inputs(X).T)
+        fitted += (theta[:, -len(self.y_scale) :] * self.y_scale)[..., None]
+        return fitted, (np.sqrt(variance) * self.y_scale)[..., None]
 
     def parameters(self, theta: Array) -> dict[str, Array]:
         A, B, variance = unflatten(theta, self.Z.shape, self.rank)
@@ -272,7 +272,7 @@ class ReducedRankModel(Model):
         result = np.empty((len(theta), len(Y)))
         for draws in blocks(len(theta), Y.size):
             fitted, scale = self._fitted(theta[draws], self.X[rows])
-            result[draws] = Noise().log_density(Y - fitted, scale).sum(axis=2)
+            result[draws] = Noise().log_density(Y.T - fitted, scale).sum(axis=1)
         return result
 
     def residuals(self) -> list[QuantileResiduals]:
@@ -298,7 +298,7 @@ class ReducedRankModel(Model):
 
     def simulate(self, theta: Array, rows: Array, rng: np.random.Generator) -> Array:
         deviations = Noise().add_to(*self._fitted(theta, self.X[rows]), rng)
-        return self.data.y_centre + self.data.to_outputs(deviations)
+        return self.data.y_centre + self.data.to_outputs(transposed(deviations))
 
     def predictive(self, theta: Array, X: Array, *, noisy: bool) -> StudentMixture:
         """Return the distribution of Y at X, or of its mean, flattened row by row."""

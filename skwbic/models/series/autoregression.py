@@ -1,8 +1,9 @@
 """A normal linear model whose errors are a stationary autoregression."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import cache, cached_property, partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from scipy.special import expit, log_ndtr, ndtr, ndtri, softmax, stdtrit
@@ -13,6 +14,7 @@ from skwbic.exceptions import UndefinedCriterionError
 from skwbic.inference.checks.residuals import QuantileResiduals
 from skwbic.inference.model import Evaluation, Gaussian, Maximum, Model
 from skwbic.inference.run import Settings, Source
+from skwbic.inference.smooth.adaptive import DRAWS_PER_LINEAR_CONTROL, AdaptiveChains
 from skwbic.inference.smooth.engine import LaplaceSampler
 from skwbic.inference.smooth.newton import Iterate, ascend, summit
 from skwbic.models.linear.conjugate import Conditional, Statistics, condition, max_log_likelihood
@@ -125,7 +127,7 @@ class AutoregressiveModel(Model):
 
     The partial autocorrelations are uniform. Given them, the whitened rows have the prior of
     `linear`, so the coefficients and s² integrate out. A point is their normal scores, then
-    log g if there is one. A draw is `u`, then a draw of `linear`.
+    log g if there is one. A draw is a point, then a draw of `linear`.
     """
 
     structure = "sequence"
@@ -286,12 +288,22 @@ class AutoregressiveModel(Model):
 
     def complete(self, points: Array, beta: float, rng: np.random.Generator) -> Array:
         """Turn points into draws."""
-        u, means, roots, given = self._nodes(points, beta)
+        _, means, roots, given = self._nodes(points, beta)
         variance = np.exp(given.log_variance)
         if given.shape is not None:
             variance = variance * given.shape / rng.gamma(given.shape, size=len(points))
         white = np.sqrt(variance)[:, None] * rng.standard_normal(means.shape)
-        return np.c_[u, means + np.einsum("pij,pj->pi", roots, white), variance]
+        return np.c_[points, means + np.einsum("pij,pj->pi", roots, white), variance]
+
+    def controls(self, draws: Array, beta: float) -> Array:
+        """Return functions of what `complete` adds, whose mean is zero at every point."""
+        points, coordinates, variance = np.split(draws, [self.n_dim, -1], axis=1)
+        _, means, roots, given = self._nodes(points, beta)
+        white = np.linalg.solve(roots, (coordinates - means)[..., None])[..., 0] / np.sqrt(variance)
+        found = np.c_[white, np.square(white).mean(axis=1) - 1]
+        if given.shape is None:
+            return found
+        return np.c_[found, np.exp(given.log_variance) / variance[:, 0] - 1]
 
     @cached_property
     def _posterior(self) -> tuple[Array, Nodes]:
@@ -353,8 +365,8 @@ class AutoregressiveModel(Model):
             yield Outlook(self._mixture(design, carried[..., -2], noise), has_variance=True)
 
     def parameters(self, theta: Array) -> dict[str, Array]:
-        coefficients = -filters(theta[:, : self.order])[:, -1, 1:]
-        return self.linear.parameters(theta[:, self.order :]) | {"ar_coef": coefficients}
+        coefficients = -filters(self._u(theta))[:, -1, 1:]
+        return self.linear.parameters(theta[:, self.n_dim :]) | {"ar_coef": coefficients}
 
     def residuals(self) -> list[QuantileResiduals]:
         """Return the innovations at the posterior mean."""
@@ -390,13 +402,13 @@ class AutoregressiveModel(Model):
 
         Both come from a row of the precision matrix W'W, where W whitens the errors.
         """
-        fit, order = self.fit, self.order
+        fit, order, u = self.fit, self.order, self._u(theta)
         first, stop, _ = rows.indices(len(fit.y))
         low, high = max(first - order, 0), min(stop + order, len(fit.y))
-        fitted = self.linear.basis_coefficients(theta[:, order:-1]) @ self.basis(fit.X[low:high]).T
-        errors, weights = fit.y[low:high] - fitted, filters(theta[:, :order])
+        coefficients = self.linear.basis_coefficients(theta[:, self.n_dim : -1])
+        errors, weights = fit.y[low:high] - coefficients @ self.basis(fit.X[low:high]).T, filters(u)
         # A window that starts later than the series is stationary too, and its head is cut off.
-        head = whitening_of_head(theta[:, :order], weights)
+        head = whitening_of_head(u, weights)
         lags = [(weights[:, -1, [k]], slice(order - k, high - low - k)) for k in range(order + 1)]
         innovations = sum(weight * errors[:, part] for weight, part in lags)
         pull, precision = np.zeros((2, *errors.shape))
@@ -407,6 +419,24 @@ class AutoregressiveModel(Model):
             precision[:, part] += np.square(weight)
         kept = slice(first - low, stop - low)
         return pull[:, kept] / precision[:, kept], theta[:, -1:] / precision[:, kept]
+
+
+@dataclass
+class Completed:
+    """A `ControlledSource` of whole draws, from one of points."""
+
+    model: AutoregressiveModel
+    points: AdaptiveChains
+    beta: float
+
+    def __call__(self, size: int, rng: np.random.Generator) -> Array:
+        return self.model.complete(self.points(size, rng), self.beta, rng)
+
+    def controls(self, draws: Array) -> Array:
+        own = self.model.controls(draws, self.beta)
+        is_affordable = len(draws) >= DRAWS_PER_LINEAR_CONTROL * own.shape[1]
+        of_points = self.points.controls(draws[:, : self.model.n_dim])
+        return np.hstack([of_points, own]) if is_affordable else of_points
 
 
 class AutoregressiveSampler(LaplaceSampler):
@@ -423,7 +453,4 @@ class AutoregressiveSampler(LaplaceSampler):
 
     def source(self, beta: float) -> tuple[Source, str | None]:
         points, doubt = super().source(beta)
-        return partial(self._draw, points, beta), doubt
-
-    def _draw(self, points: Source, beta: float, size: int, rng: np.random.Generator) -> Array:
-        return self.target.complete(points(size, rng), beta, rng)
+        return Completed(self.target, cast(AdaptiveChains, points), beta), doubt

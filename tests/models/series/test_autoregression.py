@@ -110,6 +110,22 @@ def test_forecasts_and_rows_are_the_conditional_normals_of_the_draws():
     assert_allclose(found[0], stats.norm.logpdf(pulls * scales**2, 0, scales))
 
 
+@pytest.mark.parametrize("noise_variance", [None, 1.5])
+def test_leave_one_out_with_controls_matches_plain_reweighting(noise_variance):
+    # Under the wrong kind of correlation, each parameter moves the sum over rows at first order.
+    noise = np.random.default_rng(0).normal(size=301)
+    x, y = np.arange(300)[:, None], noise[1:] + noise[:-1]
+    model = BayesPolyRegressor(ar_order=1, noise_variance=noise_variance, random_state=0).fit(x, y)
+    source, _ = model._analysis.sampler.source(1.0)
+    draws = source(40_000, np.random.default_rng(1))
+    by_row = model._model.pointwise_log_likelihood(draws, slice(None))
+    expected = np.sum(np.log(len(draws)) - logsumexp(-by_row, axis=0))
+    found = model.criterion("looic")
+    assert abs(found.score - expected) < 3 * np.hypot(found.score_error, 0.03)
+    controls = source.controls(draws)
+    assert np.all(np.abs(controls.mean(axis=0)) < 0.04 * controls.std(axis=0))
+
+
 def test_forecast_intervals_cover_as_they_say():
     shares = list(series_choices.coverage([0.7], 60, repeats=50).values())
     assert 0.83 < np.mean(shares) < 0.96
