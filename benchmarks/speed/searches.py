@@ -58,6 +58,16 @@ def by_wbic(model, degrees):
     return WBICSelector(model, {"degree": degrees}, random_state=0)
 
 
+def rare_level(n=28_000):
+    """Two rows, of one class, hold a level of their own: its coefficient meets a wall."""
+    rng = np.random.default_rng(n)
+    X = np.c_[rng.normal(size=(n, 2)), np.arange(n) < 2]
+    y = (rng.random(n) < expit(X[:, 0] - 0.5 * X[:, 1])) | (X[:, 2] == 1)
+    baseline = cross_validated(LogisticRegression(max_iter=10_000), [1, 2])
+    search = {"emcee": by_wbic(BayesLogisticClassifier(), [1, 2])}
+    compare("Logistic, a level of 2 rows, degrees 1 to 2", n, baseline, search, (X, y))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--linear", type=int, nargs="*", default=[300, 10_000, 100_000, 1_000_000])
@@ -87,6 +97,8 @@ def main():
         search = {"emcee": by_wbic(BayesLogisticClassifier(), degrees)}
         work = f"Logistic, {n_columns} column(s), degrees 1 to {highest}"
         compare(work, n, baseline, search, (X, y))
+    if options.logistic:
+        rare_level()
 
     X = rng.normal(size=(600, 2)) + 3.0 * rng.integers(3, size=(600, 1))
     grid = {"n_components": [3, 4], "covariance_type": ["full", "tied", "diag", "spherical"]}
