@@ -275,11 +275,12 @@ def main():
     print("|---" * 8 + "|")
     for name, case in cases().items():
         for criterion in ("wbic", "log_marginal_likelihood"):
-            truth, _ = reference(case, criterion, args.draws)
+            truth, bound = reference(case, criterion, args.draws)
             scores, errors = estimates(case, criterion, range(args.seeds))
             misses = np.abs(scores - truth) / errors
             print(
-                f"| {name} | {criterion} | {truth:.3f} | {scores.mean() - truth:.3f} "
+                f"| {name} | {criterion} | {truth:.3f} ± {bound:.3f} "
+                f"| {scores.mean() - truth:.3f} "
                 f"| {scores.std():.3f} | {errors.mean():.3f} | {np.mean(misses <= 2):.2f} "
                 f"| {misses.max():.1f} |",
                 flush=True,
