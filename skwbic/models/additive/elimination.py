@@ -57,6 +57,7 @@ class Solution:
             self.own, self._cross = own.swapaxes(2, 3), by_level(own, self._cross)
             corner = corner - self._cross.swapaxes(1, 2) @ self._cross
         self._root = whitener(corner).swapaxes(1, 2)
+        self._entries = panel[:, first:].diagonal(0, 1, 2).copy()
         self.white = self.whiten(scales.inward(gram.pull[..., None]))[..., 0]
         """Its sum of squares is what the mode explains."""
 
@@ -99,6 +100,11 @@ class Solution:
         if self._first:
             own = self.scales.root(0, own.shape[2])[:, None] @ own
         return self.scales.outward(self.loadings), own
+
+    @property
+    def inflation(self) -> Array:
+        """The most that elimination has divided a diagonal entry by; NaN if none is left."""
+        return np.max(self._entries * np.square(self._root.diagonal(0, 1, 2)), axis=1, initial=1.0)
 
     @property
     def log_pivots(self) -> Array:

@@ -29,6 +29,8 @@ ROUNDING = 1e-13
 """The share of a sum of squares that its difference from another cannot resolve."""
 INTERPOLATED = 1e-6
 """The share that is taken for noise at least, where the terms could pass through every row."""
+MOST_INFLATION = 1e13
+"""Of a coefficient's variance by the others, beyond which its pivot is mostly rounding."""
 DIFFERENCE = 0.01
 MANY_VARIANCES = 64
 """More are taken for independent, since their joint curvature needs a solution for each."""
@@ -67,9 +69,12 @@ class Fit:
     def settle(self, theta: Array, n_updates: int = MAX_UPDATES) -> None:
         """Move the variances from `theta` towards their posterior mode."""
         stride, last = np.ones(len(theta)), np.zeros(len(theta))
-        for _ in range(n_updates + 1):
-            setting, self.solution, found, expected = self._solve(theta)
-            self.theta, step = theta, setting.step(found, expected)[0]
+        for update in range(n_updates + 1):
+            setting, solution, found, expected = self._solve(theta)
+            # Where terms can fit y exactly, their variances grow until rounding hides the prior.
+            if update and not solution.inflation[0] < MOST_INFLATION:
+                break
+            self.solution, self.theta, step = solution, theta, setting.step(found, expected)[0]
             if not np.abs(step).max(initial=0.0) > SETTLED:
                 break
             # Steps that keep their direction lengthen, and those that reverse it shorten.

@@ -308,3 +308,13 @@ def test_doubt_in_many_variances_is_nearly_the_joint_one(monkeypatch):
     monkeypatch.setattr(fitting, "MANY_VARIANCES", 0)
     apart = BayesAdditiveRegressor().fit(X, y).predict_interval(X, kind="mean")
     assert np.mean(np.diff(apart) / np.diff(joint)) == pytest.approx(1, abs=0.03)
+
+
+def test_a_y_that_the_terms_can_fit_exactly_is_fitted():
+    # Each patient's age is repeated on all of their rows, so the noise falls towards rounding.
+    frame = data("nlme", "Remifentanil").drop(columns="rownames")
+    X, y = frame.drop(columns="Age"), frame["Age"]
+    is_seen = np.random.default_rng(0).random(len(X)) < 0.8
+    model = BayesAdditiveRegressor().fit(X[is_seen], y[is_seen])
+    assert model.score(X[~is_seen], y[~is_seen]) > 0.99
+    assert np.isfinite(model.predict_interval(X)).all()
