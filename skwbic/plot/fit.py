@@ -244,7 +244,7 @@ def _across(X: Any) -> tuple[str, Array, Array, Any]:
     """Return the name and values of X's one column, a grid across them, and that in X's form."""
     (column,) = read_columns(X).values()
     x = column.values
-    if column.times is not None:
+    if column.is_time and column.times is not None:
         x = column.times.astype(np.promote_types(column.times.dtype, "M8[us]"))
     grid = x.min() + np.ptp(x) * np.linspace(0, 1, N_POINTS)
     if not is_frame(X):

@@ -67,7 +67,7 @@ class Leaders(NamedTuple):
             )
         rival = 1 + int(weights[1:].argmax())
         with np.errstate(divide="ignore"):
-            lead = np.log(weights[0] / weights[rival])
+            lead = np.log(weights[0]) - np.log(weights[rival])
         error = np.hypot(errors[0], errors[rival])
         if self.criterion == "switch":  # a tiny weight has a huge relative error
             error = np.hypot(errors[0], np.nan_to_num(errors[rival] * weights[rival] / weights[0]))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from datetime import date, timedelta
 from typing import Any, NamedTuple, Self
 
@@ -21,6 +22,7 @@ EPOCH, DAY, BRIEF = np.datetime64(0, "D"), np.timedelta64(1, "D"), np.timedelta6
 MANY_LEVELS, MOSTLY = 20, 0.9
 """Text of more levels, with this share of numerals among them, is a damaged column of numbers."""
 NUMERAL = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
+ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?Z?)?")
 
 
 class Column(NamedTuple):
@@ -33,16 +35,25 @@ class Column(NamedTuple):
     """The labels of a categorical or text column, in its own order or else sorted."""
     ordered: bool = False
     times: Array | None = None
-    """The points in time that `values` rounds."""
+    """The points in time that `values` rounds, or that its labels spell."""
+
+    @property
+    def is_time(self) -> bool:
+        """Whether a fit takes it for times. A few dates in text are labels, as of survey waves."""
+        return self.times is not None and (self.levels is None or len(self.levels) > MANY_LEVELS)
 
     def numbers(self, origin: np.datetime64 = EPOCH) -> Array:
         """Return the values, with times in days since `origin`; labels are refused."""
-        if self.levels is not None:
+        if self.levels is not None and not self.is_time:
             raise ValueError(
                 f"Column {self.name!r} holds categories or text, where numbers are needed. Convert "
                 "it, leave it out, or encode it with OneHotEncoder in a ColumnTransformer."
             )
         return self.values if self.times is None else (self.times - origin) / DAY
+
+    def unlabelled(self) -> Self:
+        """Return it with any dates in text taken for times, however few they are."""
+        return self if self.times is None else self._replace(levels=None)
 
     def origin(self) -> np.datetime64:
         """Return the time from which to count, so that rounding merges no times."""
@@ -126,6 +137,8 @@ def read_column(native: Any, name: Any = None) -> Column:
         found = _from_objects(name, present)
     values = np.full(len(is_missing), np.nan)
     values[~is_missing] = found.values
+    if found.levels and not is_declared:
+        return found._replace(values=values, times=_spelt_times(found.levels, values))
     return found._replace(values=values, times=None if is_missing.any() else found.times)
 
 
@@ -144,6 +157,15 @@ def _from_objects(name: Any, objects: list[Any]) -> Column:
         return Column(name, np.array([float(each) for each in objects]))
     except TypeError as error:
         raise TypeError(f"Column {name!r} holds neither numbers, times nor text: {error}") from None
+
+
+def _spelt_times(levels: Sequence[Any], codes: Array) -> Array | None:
+    """Return each row's time, if every label is one in ISO 8601, which has a single reading."""
+    if all(isinstance(level, str) and ISO_TIME.fullmatch(level) for level in levels):
+        with suppress(ValueError):  # such as a thirteenth month
+            times = np.array([*(level.removesuffix("Z") for level in levels), "NaT"], "M8[us]")
+            return times[np.nan_to_num(codes, nan=-1).astype(int)]
+    return None
 
 
 def _check_text(name: Any, levels: Sequence[Any]) -> None:
@@ -179,7 +201,7 @@ class Schema(NamedTuple):
         """Keep the levels that have a `counted` row."""
 
         def seen(column: Column) -> tuple[Any, ...] | None:
-            if column.levels is None:
+            if column.levels is None or column.is_time:
                 return None
             codes = np.unique(column.values[counted])
             return tuple(column.levels[int(code)] for code in codes[codes >= 0])
@@ -188,13 +210,13 @@ class Schema(NamedTuple):
         names = list(columns) if is_named else [f"x{i}" for i in range(len(columns))]
         origins = [column.origin() for column in columns.values()]
         named = zip(names, columns.values(), strict=True)
-        dates = [name for name, column in named if column.times is not None]
+        dates = [name for name, column in named if column.is_time]
         return cls(names, [seen(column) for column in columns.values()], origins, dates)
 
     def read(self, columns: dict[Any, Column]) -> Array:
         """Return a new array of numbers and codes, with `UNSEEN` for new levels, NaN if missing."""
         parts = [
-            _recode(column, levels) if levels else column.numbers(origin)
+            _recode(column, levels) if levels else column.unlabelled().numbers(origin)
             for column, levels, origin in zip(
                 columns.values(), self.levels, self.origins, strict=True
             )
