@@ -10,6 +10,7 @@ import numpy as np
 
 from skwbic.models.additive.design import FEW_LEVELS, MAX_COEFFICIENTS
 from skwbic.models.additive.terms import (
+    SIDE_RANK,
     Contrasts,
     Curve,
     Group,
@@ -27,8 +28,6 @@ MAX_FACTORS = 8
 """In one product such as a * b * c, whose terms double with each."""
 MAX_CELLS = 100_000_000
 MAX_KNOTS = 200
-SIDE_RANK = 5
-"""The shapes of each column that `s(a, b)` multiplies."""
 TOKENS = re.compile(r"""`[^`]*`|"[^"]*"|'[^']*'|\*\*|.""", re.DOTALL)
 
 

@@ -1,6 +1,5 @@
 """A model whose likelihood is the user's code: it can be evaluated, and nothing more is known."""
 
-import math
 from abc import abstractmethod
 from functools import cached_property
 from typing import NamedTuple
@@ -15,6 +14,7 @@ from skwbic.inference.rugged.maximise import SAME_HEIGHT, search
 from skwbic.inference.rugged.symmetry import (
     Swaps,
     fold,
+    has_period,
     holds,
     likely_swaps,
     mirror_images,
@@ -144,9 +144,7 @@ class BlackBoxModel(SampledModel):
             swaps = swaps.take(holds(log_densities, points, swaps.of(points)))
             periods, turn = np.zeros(n_dim), np.eye(n_dim)
             for trial in np.nan_to_num(space.extent, posinf=0), np.full(n_dim, 2 * np.pi):
-                repeats = holds(log_densities, points, points[:, None] + trial * turn)
-                varies = ~holds(log_densities, points, points[:, None] + trial * turn / math.e)
-                periods = np.where(repeats & varies, trial, periods)
+                periods = np.where(has_period(log_densities, points, trial * turn), trial, periods)
             folded = fold(draws[:, :n_dim], reference, swaps, periods)
 
             equal = peaks.coords[peaks.heights > peaks.heights[0] - SAME_HEIGHT]

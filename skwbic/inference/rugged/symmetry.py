@@ -1,5 +1,6 @@
 """Finds the copies of a peak: like terms may swap places, signs may flip, and angles may turn."""
 
+import math
 from collections.abc import Callable
 from itertools import combinations
 from typing import NamedTuple
@@ -73,6 +74,12 @@ def holds(function: Callable[[Array], Array], points: Array, images: Array) -> A
         for i in np.flatnonzero(kept):
             kept[i] = np.allclose(function(mapped[i : i + 1])[0], expected, rtol=1e-7, atol=1e-7)
     return kept
+
+
+def has_period(function: Callable[[Array], Array], points: Array, shifts: Array) -> Array:
+    """Return whether `function` repeats after each of `shifts`, and is not just flat along it."""
+    repeats = holds(function, points, points[:, None] + shifts)
+    return repeats & ~holds(function, points, points[:, None] + shifts / math.e)
 
 
 def _turned(offsets: Array, periods: Array) -> Array:

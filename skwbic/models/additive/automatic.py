@@ -11,6 +11,7 @@ from skwbic.models.additive.fitting import Fit, fit_problem
 from skwbic.models.additive.problem import Problem, Rows, weigh
 from skwbic.models.additive.terms import (
     FEWEST_KNOTS,
+    SIDE_RANK,
     Contrasts,
     Curve,
     Gap,
@@ -38,8 +39,6 @@ KNOT_BUDGET = 160
 """The knots that the columns share, if that leaves each more than the fewest."""
 VALUES_PER_KNOT = 10
 """A column with this many gets up to twice a formula's knots, since nobody will raise its `k`."""
-SIDE_RANK = 5
-"""The shapes of each column that an interaction multiplies."""
 MAX_ORDER = 6
 """A product of two rough shapes is too small under the prior to be worth its cost."""
 WIDEST_PAIR = 90

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 from scipy.special import softmax
 
+from skwbic.inference.ensemble import N_CHAINS
 from skwbic.inference.estimates import summarise
 from skwbic.inference.measurement import Measurement, Quantity
 from skwbic.inference.run import Run, Settings, Source
@@ -14,7 +15,6 @@ from skwbic.models.additive.targets import Collapsed, Integrated
 from skwbic.numerics.arrays import Array
 from skwbic.numerics.quadrature import log_sum_exp
 
-N_CHAINS = 8
 CHEAP = 2**11
 """The numbers in an evaluation, for each of which a draw of the variances is used once more."""
 MAX_COPIES = 32

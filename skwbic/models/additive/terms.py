@@ -13,6 +13,8 @@ from scipy.interpolate import BSpline
 
 from skwbic.numerics.arrays import Array
 
+SIDE_RANK = 5
+"""The shapes of each column that an interaction multiplies."""
 MAX_POINTS = 1000
 """A column of more distinct values is summarised by this many, to centre and scale its basis."""
 FEWEST_KNOTS, MOST_KNOTS = 10, 40

@@ -1,6 +1,5 @@
 """A model that the user defines by a log-prior, a pointwise log-likelihood and prior draws."""
 
-import math
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any, Protocol
@@ -17,7 +16,7 @@ from skwbic.inference.rugged.coordinates import Coordinates
 from skwbic.inference.rugged.engine import LEAST_DF
 from skwbic.inference.rugged.model import PILOT_DRAWS, BlackBoxModel, check_size
 from skwbic.inference.rugged.proposal import Blend, fit_mixture
-from skwbic.inference.rugged.symmetry import holds
+from skwbic.inference.rugged.symmetry import has_period
 from skwbic.numerics.arrays import Array
 from skwbic.numerics.checks import one_of
 from skwbic.numerics.rows import blocks, merge_repeats
@@ -219,8 +218,7 @@ class CustomModel(BlackBoxModel):
     def _turns(self, pilot: Array) -> Array:
         """Return bounds that confine each angle, whose density repeats for ever, to one turn."""
         points, turns = pilot[:PROBE_DRAWS], 2 * np.pi * np.eye(self.n_dim)
-        is_angle = holds(self._log_prior, points, points[:, None] + turns)
-        is_angle &= ~holds(self._log_prior, points, points[:, None] + turns / math.e)
+        is_angle = has_period(self._log_prior, points, turns)
         middle = np.pi * np.round((pilot.min(axis=0) + pilot.max(axis=0)) / 2 / np.pi)
         is_within = np.all(np.abs(pilot - middle) <= np.pi, axis=0)
         middle = np.where(is_within, middle, np.median(pilot, axis=0))
